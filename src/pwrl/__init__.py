@@ -1,0 +1,45 @@
+"""Posterior weighted reinforcement learning in a Brian2 model of the basal ganglia."""
+
+from pwrl.circuit.interventions import Delay, Dopamine, Noise, Scale, Stimulate
+from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.recording import Recording
+from pwrl.errors import InputError, OperatingRangeError, PwrlError
+from pwrl.experiments.bandits import Bandit, RandomDots, Switching
+from pwrl.experiments.comparison import compare
+from pwrl.experiments.environments import register_environments as _register_environments
+from pwrl.experiments.gridworld import Gridworld
+from pwrl.experiments.network import build_network
+from pwrl.experiments.results import load, save
+from pwrl.experiments.simulation import simulate
+from pwrl.learners.parameters import Learner
+from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling, Softmax
+
+__all__ = [
+    "Bandit",
+    "BayesUCB",
+    "Circuit",
+    "Delay",
+    "Dopamine",
+    "EpsilonGreedy",
+    "Gridworld",
+    "InputError",
+    "Learner",
+    "MyopicVPI",
+    "Noise",
+    "OperatingRangeError",
+    "PwrlError",
+    "QSampling",
+    "RandomDots",
+    "Recording",
+    "Scale",
+    "Softmax",
+    "Stimulate",
+    "Switching",
+    "build_network",
+    "compare",
+    "load",
+    "save",
+    "simulate",
+]
+
+_register_environments()

@@ -1,0 +1,133 @@
+"""Parameters that are declared once, with their bounds, and checked on construction."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pwrl.errors import InputError, unknown
+
+REQUIRED: Any = MISSING
+_Built = TypeVar("_Built", bound="Checked")
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Base of the parameter classes: checks each field and stores it as plain Python."""
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            value = getattr(self, declared.name)
+            left_open = value is None and declared.default is None
+            if "check" in declared.metadata and not left_open:
+                label = f"{type(self).__name__}.{declared.name}"
+                object.__setattr__(self, declared.name, declared.metadata["check"](label, value))
+
+
+def _declare(default: Any, check: Callable[[str, Any], Any]) -> Any:
+    return field(default=default, metadata={"check": check})
+
+
+def check_number(
+    label: str,
+    value: Any,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    above: float = -math.inf,
+    whole: bool = False,
+) -> Any:
+    """Return `value` as an int or float within [low, high] and over `above`, or refuse it."""
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if is_number and low <= value <= high and above < value < math.inf:
+        return int(value) if whole else float(value)
+    limits = {"above": above, "at least": low, "at most": high}
+    bounds = " and ".join(f"{word} {x:,}" for word, x in limits.items() if math.isfinite(x))
+    wanted = f"a {'whole' if whole else 'finite'} number {bounds}".strip()
+    raise InputError(f"{label} must be {wanted}, not {value!r}.")
+
+
+def number(default: Any, *bounds: float, **options: Any) -> Any:
+    """A number; the other arguments are those of `check_number`."""
+    return _declare(default, lambda label, value: check_number(label, value, *bounds, **options))
+
+
+def numbers(default: Any, *bounds: float, depth: tuple[int, ...] = (1,), **options: Any) -> Any:
+    """A rectangular nest of numbers whose number of axes is in `depth`, stored as tuples."""
+
+    def freeze(label: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(freeze(label, item) for item in value)
+        return check_number(f"Each of {label}", value, *bounds, **options)
+
+    def check(label: str, value: Any) -> Any:
+        array = np.array(value, dtype=object)
+        if array.ndim not in depth or any(np.ndim(item) for item in array.flat):
+            forms = ("a number", "a list of numbers", "a list of equally long lists of numbers")
+            wanted = " or ".join(forms[axes] for axes in depth)
+            raise InputError(f"{label} must be {wanted}, not {value!r}.")
+        return freeze(label, array.tolist())
+
+    return _declare(default, check)
+
+
+def one_of(default: Any, known: Collection[str]) -> Any:
+    """One of the `known` names, looked up when the value is given."""
+
+    def check(label: str, value: Any) -> str:
+        if not isinstance(value, str) or value not in known:
+            raise unknown(label, value, known)
+        return value
+
+    return _declare(default, check)
+
+
+def instance(default: Any, kind: Any, wanted: str) -> Any:
+    """A value of the type `kind`, described to the user as `wanted`."""
+
+    def check(label: str, value: Any) -> Any:
+        if not isinstance(value, kind):
+            raise InputError(f"{label} must be {wanted}, not {value!r}.")
+        return value
+
+    return _declare(default, check)
+
+
+def flag(default: bool) -> Any:
+    return instance(default, bool, "true or false")
+
+
+def text(default: Any) -> Any:
+    return instance(default, str, "text")
+
+
+def several(default: Any, kind: Any = str, wanted: str = "names") -> Any:
+    """Values of the type `kind` as a tuple; a single one stands for a list of one."""
+
+    def check(label: str, value: Any) -> tuple[Any, ...]:
+        values = tuple(value) if isinstance(value, list | tuple) else (value,)
+        if not all(isinstance(item, kind) for item in values):
+            raise InputError(f"{label} must be a list of {wanted}, not {value!r}.")
+        return values
+
+    return _declare(default, check)
+
+
+def check_keys(table: Any, known: Collection[str], where: str) -> None:
+    if not isinstance(table, Mapping):
+        raise InputError(f"{where} must be a table of settings, not {table!r}.")
+    for key in table:
+        if key not in known:
+            raise unknown(f"key in {where}:", key, known)
+
+
+def build(kind: type[_Built], table: Any, where: str) -> _Built:
+    """Make parameters from a table that a user wrote, refusing unknown and missing keys."""
+    check_keys(table, [declared.name for declared in fields(kind)], where)
+    for declared in fields(kind):
+        if declared.default is REQUIRED and declared.name not in table:
+            raise InputError(f"{where} lacks the key {declared.name!r}. Add it.")
+    return kind(**table)

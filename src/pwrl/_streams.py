@@ -1,0 +1,32 @@
+"""Random numbers addressed by subject, purpose and trial."""
+
+import math
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+
+@dataclass(frozen=True)
+class Streams:
+    """One stream per subject and purpose, any stretch of which can be read by itself.
+
+    So a draw depends neither on the engine nor on how subjects and trials are split up.
+    """
+
+    seed: int
+
+    def uniform(self, purpose: str, subjects: range, trials: range, *shape: int) -> np.ndarray:
+        """Draw from (0, 1), with axes (subject, trial, *shape)."""
+        draws = np.empty((len(subjects), len(trials), *shape))
+        for row, subject in zip(draws, subjects, strict=True):
+            key = (subject, zlib.crc32(purpose.encode()))
+            bits = np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=key))
+            bits.advance(trials.start * math.prod(shape))
+            np.random.Generator(bits).random(out=row)
+        return np.maximum(draws, 2.0**-54, out=draws)
+
+    def normal(self, purpose: str, subjects: range, trials: range, *shape: int) -> np.ndarray:
+        """Draw standard normals by inversion, which uses exactly one uniform for each."""
+        return ndtri(self.uniform(purpose, subjects, trials, *shape))

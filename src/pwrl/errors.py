@@ -1,0 +1,31 @@
+"""The errors that pwrl raises on purpose. Each message names the cause and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PwrlError(Exception):
+    """Base of every error that the command line prints without a traceback."""
+
+
+class InputError(PwrlError, ValueError):
+    """A parameter, configuration, map or table cannot be used."""
+
+
+class OperatingRangeError(PwrlError):
+    """The circuit left the range in which it computes the posterior."""
+
+    def __init__(self, cause: str, remedy: str, subject: int, trial: int) -> None:
+        super().__init__(cause, remedy, subject, trial)
+        self.cause, self.remedy, self.subject, self.trial = cause, remedy, subject, trial
+
+    def __str__(self) -> str:
+        return f"On trial {self.trial} of subject {self.subject}, {self.cause}. {self.remedy}"
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
+    """Build the refusal of a misspelt name, with the nearest known one."""
+    known = list(known)
+    nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0.4)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"Unknown {what} {name!r}.{hint} Known: {', '.join(known)}.")
