@@ -1,0 +1,14 @@
+"""The reference algorithms and their theory. Nothing here shares arithmetic with the circuit."""
+
+from pwrl.learners.bayesian_theory import effective_timesteps, implicit_epsilon
+from pwrl.learners.rewards import add_reward_model
+from pwrl.learners.theory import expected_kl, fixed_point, mean_field
+
+__all__ = [
+    "add_reward_model",
+    "effective_timesteps",
+    "expected_kl",
+    "fixed_point",
+    "implicit_epsilon",
+    "mean_field",
+]

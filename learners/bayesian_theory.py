@@ -1,0 +1,56 @@
+"""The quantities that Da Silva (2020) defines for Gaussian values."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtr
+
+from pwrl._fields import check_number
+
+
+def effective_timesteps(n_steps: int, gamma: float, sparsity: float = 0) -> float:
+    """How many full samples a return holds, with `sparsity` empty steps between rewards."""
+    check_number("n_steps", n_steps, 0, whole=True)
+    check_number("gamma", gamma, 0, 1)
+    check_number("sparsity", sparsity, 0)
+    return (n_steps if gamma == 1 else (1 - gamma**n_steps) / (1 - gamma)) / (sparsity + 1)
+
+
+def implicit_epsilon(mean: ArrayLike, variance: ArrayLike, *, exact: bool = True) -> np.ndarray:
+    """The chance that Q-value sampling passes over the action with the best mean.
+
+    Actions are the last axis. With `exact=False` it is the article's formula, which multiplies
+    pairwise probabilities as if they were independent, and is right only for two actions.
+    """
+    mean, variance = np.broadcast_arrays(np.asarray(mean, float), np.asarray(variance, float))
+    is_best = np.arange(mean.shape[-1]) == mean.argmax(-1)[..., None]
+    if not exact:
+        gaps = mean[..., :, None] - mean[..., None, :]
+        wins = ndtr(gaps / np.sqrt(variance[..., :, None] + variance[..., None, :])).prod(-1)
+        return 1 - (wins * is_best).sum(-1) / wins.sum(-1)
+
+    # Integrate over the best action's draw, on a grid that resolves every action's spread.
+    mean, sd, is_best = mean[..., None, :], np.sqrt(variance)[..., None, :], is_best[..., None, :]
+    knots = mean + sd * np.linspace(-7, 7, 701)[:, None]
+    draws = np.sort(knots.reshape(*knots.shape[:-2], -1))[..., None]
+    below = ndtr((draws - mean) / sd)
+    rivals_below = np.where(is_best, 1, below).prod(-1)
+    mass = np.diff((below * is_best).sum(-1))
+    return 1 - (mass * (rivals_below[..., 1:] + rivals_below[..., :-1]) / 2).sum(-1)
+
+
+def gaussian_updates(
+    targets: np.ndarray, mean: float, variance: float, noise: float, constant_alpha: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, posterior variance and learning rate after each of a series of targets.
+
+    Adding alpha times the last prior variance to each posterior holds alpha constant, which is
+    the article's Bayesian reading of ordinary Q-learning.
+    """
+    history = []
+    for target in targets:
+        alpha = variance / (variance + noise)
+        mean += alpha * (target - mean)
+        history.append((mean, alpha * noise, alpha))
+        variance = alpha * noise + constant_alpha * alpha * variance
+    means, variances, alphas = np.transpose(history)
+    return means, variances, alphas

@@ -1,0 +1,38 @@
+"""A learner's settings, which both engines follow."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from pwrl._fields import Checked, flag, number, numbers, one_of
+from pwrl.learners.rewards import REWARD_MODELS
+
+RULES = (
+    "winner-takes-all",
+    "confidence-weighted",
+    "pwrl",
+    "pwrl-variance",
+    "pwrl-cusum",
+    "online-em",
+    "bayesian-q",
+)
+
+
+@dataclass(frozen=True)
+class Learner(Checked):
+    """A learning rule and its parameters. Those left as None are taken from the task.
+
+    `q0` is one number, one per state, or one per state and action. `v0` is the variance that
+    the normal and t models assume, and where a learned variance starts. docs/api.md has the rest.
+    """
+
+    rule: str = one_of("pwrl", RULES)
+    _: KW_ONLY
+    alpha: float = number(0.05, 0, 1)
+    alpha_unrewarded: float | None = number(None, 0, 1)
+    reward_model: str | None = one_of(None, REWARD_MODELS)
+    q0: Any = numbers(None, depth=(0, 1, 2))
+    v0: float | None = number(None, above=0)
+    variance_floor: float | None = number(None, above=0)
+    degrees: float = number(3.0, above=0)
+    tied: bool = flag(False)
+    switch_threshold: float = number(10.0, above=0)

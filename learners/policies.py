@@ -1,0 +1,105 @@
+"""How an action is chosen: the largest score wins, the first of equals.
+
+A policy's randomness comes in as `draws`, uniform numbers with one column more than there are
+actions, so that both engines can be given the same.
+"""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from pwrl._fields import Checked, number
+
+
+@dataclass(frozen=True)
+class Policy(Checked):
+    """Base of the policies."""
+
+    def _scores(
+        self, mean: np.ndarray, variance: np.ndarray, draws: np.ndarray, episode: np.ndarray
+    ) -> np.ndarray:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class EpsilonGreedy(Policy):
+    """A random action with probability `epsilon`, less `decay` an episode down to `minimum`."""
+
+    epsilon: float = number(0.1, 0, 1)
+    _: KW_ONLY
+    decay: float = number(0.0, 0, 1)
+    minimum: float = number(0.0, 0, 1)
+
+    def _scores(
+        self, mean: np.ndarray, variance: np.ndarray, draws: np.ndarray, episode: np.ndarray
+    ) -> np.ndarray:
+        explores = draws[..., -1] < np.maximum(self.epsilon - self.decay * episode, self.minimum)
+        lots = draws[..., :-1]
+        ruled_out = explores[..., None] & (lots < lots.max(-1, keepdims=True))
+        return np.where(ruled_out, -np.inf, mean)
+
+
+@dataclass(frozen=True)
+class Softmax(Policy):
+    """Choose in proportion to exp(`beta` * value), by adding Gumbel noise."""
+
+    beta: float = number(1.0, above=0)
+
+    def _scores(
+        self, mean: np.ndarray, variance: np.ndarray, draws: np.ndarray, episode: np.ndarray
+    ) -> np.ndarray:
+        return mean - np.log(-np.log(draws[..., :-1])) / self.beta
+
+
+@dataclass(frozen=True)
+class BayesUCB(Policy):
+    """The largest mean plus `width` standard deviations."""
+
+    width: float = number(2.0, 0)
+
+    def _scores(
+        self, mean: np.ndarray, variance: np.ndarray, draws: np.ndarray, episode: np.ndarray
+    ) -> np.ndarray:
+        return mean + self.width * np.sqrt(variance)
+
+
+@dataclass(frozen=True)
+class QSampling(Policy):
+    """The largest of one draw from each action's distribution."""
+
+    def _scores(
+        self, mean: np.ndarray, variance: np.ndarray, draws: np.ndarray, episode: np.ndarray
+    ) -> np.ndarray:
+        return mean + np.sqrt(variance) * ndtri(draws[..., :-1])
+
+
+@dataclass(frozen=True)
+class MyopicVPI(Policy):
+    """The largest mean plus the value of perfect information about that action."""
+
+    def _scores(
+        self, mean: np.ndarray, variance: np.ndarray, draws: np.ndarray, episode: np.ndarray
+    ) -> np.ndarray:
+        ranked = np.sort(mean)
+        second, best = ranked[..., -2:-1], ranked[..., -1:]
+        gap = np.where(mean == best, best - second, best - mean)
+        sd = np.sqrt(np.maximum(variance, 1e-100))
+        density = np.exp(-0.5 * (gap / sd) ** 2) / np.sqrt(2 * np.pi)
+        return mean + sd * density - gap * ndtr(-gap / sd)
+
+
+def choose(
+    policy: Policy, values: tuple[np.ndarray, np.ndarray], draws: np.ndarray, episode: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the action, and the margin by which its score beats the next best."""
+    scores = policy._scores(*values, draws, episode)
+    ranked = np.sort(scores)
+    return scores.argmax(-1), ranked[..., -1] - ranked[..., -2]
+
+
+def handicaps(policy: Policy, draws: np.ndarray) -> np.ndarray:
+    """What a policy that only adds noise to the values takes off each of them."""
+    nothing = np.zeros_like(draws[..., :-1])
+    scores = policy._scores(nothing, nothing, draws, nothing[..., 0])
+    return scores.max(-1, keepdims=True) - scores

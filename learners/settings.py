@@ -1,0 +1,50 @@
+"""A learner's settings made complete for one task."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from pwrl.errors import InputError
+from pwrl.learners.parameters import Learner
+from pwrl.learners.rewards import get_reward_model
+
+_DEFAULTS = {"reward_model": "normal", "q0": 0.0, "v0": 1.0, "variance_floor": 1e-6}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """As `Learner`, with nothing left open. The rates may differ between subjects."""
+
+    rule: str
+    alpha: Any
+    alpha_unrewarded: Any
+    reward_model: str
+    q0: np.ndarray  # (state, action)
+    v0: float
+    variance_floor: float
+    degrees: float
+    tied: bool
+    switch_threshold: float
+
+
+def complete(learner: Learner, n_states: int, n_actions: int, **defaults: Any) -> Settings:
+    """Fill in what the learner leaves open from a task's `defaults`, and check the whole."""
+    given = {name: value for name, value in asdict(learner).items() if value is not None}
+    values = _DEFAULTS | {"alpha_unrewarded": learner.alpha} | defaults | given
+
+    q0 = np.asarray(values["q0"], float)
+    if q0.shape not in ((), (1,), (n_states,), (n_states, n_actions)):
+        raise InputError(
+            f"q0 has the shape {q0.shape}, but the task has {n_states} states and {n_actions} "
+            "action(s). Give one number, one per state, or one per state and action."
+        )
+    q0 = np.broadcast_to(q0[:, None] if q0.ndim == 1 else q0, (n_states, n_actions))
+    model = get_reward_model(values["reward_model"])
+    if not model.admits(q0).all():
+        raise InputError(f"For {values['reward_model']} rewards, q0 takes {model.describe()}.")
+    if learner.tied and q0.shape != (2, 2):
+        raise InputError(
+            f"Tied values need 2 states and 2 actions, not {n_states} and {n_actions}. Untie them."
+        )
+    return Settings(**values | {"q0": q0})
