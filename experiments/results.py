@@ -1,0 +1,60 @@
+"""Results on disk: NetCDF files that say how they were made."""
+
+import io
+import json
+import platform
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from pwrl._system import PathLike, atomic
+from pwrl.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def stamp(result: xr.Dataset, kind: str, parameters: dict[str, Any], **more: Any) -> xr.Dataset:
+    """Add the attributes that every result carries."""
+    return result.assign_attrs(
+        format_version=FORMAT_VERSION,
+        kind=kind,
+        parameters=json.dumps(parameters),
+        versions=_versions(),
+        **more,
+    )
+
+
+@cache
+def _versions() -> str:
+    packages = {name: version(name) for name in ("pwrl", "brian2", "numpy", "scipy", "xarray")}
+    return json.dumps(packages | {"python": platform.python_version()})
+
+
+def save(result: xr.Dataset, path: PathLike) -> None:
+    """Write a result as NetCDF. A failed write leaves any earlier file as it was."""
+    # HDF5 does not recover from a full disk, so it writes to memory only.
+    content = io.BytesIO()
+    result.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(content, engine="h5netcdf")
+    with atomic(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
+
+
+def load(path: PathLike) -> xr.Dataset:
+    """Read a result that `save` or a command wrote."""
+    with Path(path).open("rb") as file:
+        try:
+            result = xr.load_dataset(file, engine="h5netcdf")
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
+            raise InputError(f"{path} is damaged or not a NetCDF file. Make it again.") from error
+    found = result.attrs.get("format_version")
+    if found is None:
+        raise InputError(f"{path} is not a pwrl result. Open it with xarray.open_dataset.")
+    if found > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {found}, and this pwrl reads up to {FORMAT_VERSION}. "
+            "Upgrade pwrl."
+        )
+    return result
