@@ -13,14 +13,15 @@ from pathlib import Path
 from pwrl._system import count_workers
 from pwrl.errors import PwrlError
 
-# Tried in order; each is kept if a probe builds and runs with it. -ffast-math lets exp and log
+# Tried in order; each is kept if a probe builds and runs with it. -ffast-math lets sums and minima
 # be vectorised, and flushes the denormal numbers that decaying rates would crawl through.
 _WANTED_FLAGS = (
     "-ffast-math",
     "-march=native",
     "-mcpu=native",
     "-mprefer-vector-width=512",
-    "-fveclib=libmvec",
+    "-fschedule-insns",
+    "-fsched-pressure",
 )
 _PROBE = """#include <math.h>
 double x[64];

@@ -118,6 +118,7 @@ class Model:
         d.parameters(
             likelihood_gain=listens * lag / circuit.reward,
             evidence_gain=lag / self.setup.evidence.interval if self.setup.evidence else 0,
+            competition=plasticity.rule == "winner-takes-all",
             c1=circuit.c1,
             c2=circuit.c2,
             theta=circuit.c1 - circuit.stn_rest,
@@ -138,7 +139,7 @@ class Model:
             world.describe_episodes(d, setup.world)
         else:
             d.trial_input("prior", STATE)
-        protocol.describe_stimulus(d, setup.plasticity.rule, setup.evidence is not None)
+        protocol.describe_stimulus(d, setup.evidence is not None)
 
         cortical_input = "likelihood_gain * likelihood"
         if setup.evidence:

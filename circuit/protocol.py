@@ -46,16 +46,16 @@ def _first_least(d: Description, name: str, activity: str, axis: str) -> str:
     return f"least({axis}_index + 1e6 * int({activity} > {name}_level + {TIE}))"
 
 
-def describe_stimulus(d: Description, rule: str, accumulates: bool) -> None:
-    """Encode the prior, and shut the likelihood units of the states that are ruled out."""
+def describe_stimulus(d: Description, accumulates: bool) -> None:
+    """Encode the prior, and shut the likelihood units of the states that are ruled out.
+
+    With `competition`, that is all but the likeliest, so the reward phase makes it certain.
+    """
     d.rules(Moment.OPEN, STATE, "stimulus = c1 + log(prior + 1e-300)")
     d.latch("held", STATE, "belief", "outcome_on")
     prior = "held" if accumulates else "prior"
-    if rule == "winner-takes-all":
-        winner = _first_least(d, "winner", f"-{prior}", "state")
-        d.rules(Moment.CHOICE, STATE, f"shut = int(state_index != {winner})")
-    else:
-        d.rules(Moment.CHOICE, STATE, "shut = int(stimulus <= 0)")
+    loses = f"int(state_index != {_first_least(d, 'winner', f'-{prior}', 'state')})"
+    d.rules(Moment.CHOICE, STATE, f"shut = maximum(int(stimulus <= 0), competition * {loses})")
 
 
 def describe_action(d: Description, chooses: bool) -> None:

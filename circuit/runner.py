@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,7 +54,7 @@ class Runner:
         self._chunk_trials = self._reserve_tables()
 
         self._recorded_trials = set(recording.trials if recording else ())
-        self.recorded: tuple[str, ...] = ()
+        self.recorded: Sequence[str] = ()
         self._sample_steps = self.model.trial_steps
         if recording:
             self.recorded = recording.populations or tuple(self.model.structure.populations)

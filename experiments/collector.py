@@ -36,7 +36,7 @@ VARIABLES: dict[str, tuple[tuple[str, ...], str]] = {
 }
 # xarray does not let a variable share its name with a dimension.
 _RENAMED = {"action": "choice", "own_action": "algorithm_choice", "episode": "episode_index"}
-_PADDING = {"f": np.nan, "i": -1, "b": True}
+PADDING = {"f": np.nan, "i": -1, "b": True}
 
 
 def result_bytes(experiment: Experiment) -> int:
@@ -79,7 +79,7 @@ class Collector:
         for name in filter(self._arrays.__contains__, self.wanted):
             (axes, meaning), array = VARIABLES[name], self._arrays[name][:, :n_trials]
             for row, length in zip(array, self._lengths, strict=True):
-                row[length:] = _PADDING[array.dtype.kind]
+                row[length:] = PADDING[array.dtype.kind]
             dimensions = ("subject", "trial", *axes)
             variables[_RENAMED.get(name, name)] = (dimensions, array, {"long_name": meaning})
         result = xr.Dataset(variables)

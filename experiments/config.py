@@ -107,6 +107,6 @@ def to_table(value: Any) -> Any:
         return kind | {field.name: to_table(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, Mapping):
         return {key: to_table(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | range):
         return [to_table(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value

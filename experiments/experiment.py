@@ -89,7 +89,11 @@ class Experiment(Checked):
         if isinstance(task, Gridworld):
             known = vars(task) | vars(task._grid) | {"filters": task.prior == "filter"}
             world = World(**{field.name: known[field.name] for field in fields(World)})
-        plasticity = Plasticity(*(getattr(self.settings, x.name) for x in fields(Plasticity)))
+        plasticity = as_plasticity(self.settings)
         return Setup(
             self.circuit, plasticity, task._chooses, evidence, world, self.interventions, self.seed
         )
+
+
+def as_plasticity(settings: Settings) -> Plasticity:
+    return Plasticity(*(getattr(settings, field.name) for field in fields(Plasticity)))

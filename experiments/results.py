@@ -22,13 +22,13 @@ def stamp(result: xr.Dataset, kind: str, parameters: dict[str, Any], **more: Any
         format_version=FORMAT_VERSION,
         kind=kind,
         parameters=json.dumps(parameters),
-        versions=_versions(),
+        versions=versions(),
         **more,
     )
 
 
 @cache
-def _versions() -> str:
+def versions() -> str:
     packages = {name: version(name) for name in ("pwrl", "brian2", "numpy", "scipy", "xarray")}
     return json.dumps(packages | {"python": platform.python_version()})
 

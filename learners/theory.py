@@ -8,6 +8,8 @@ from scipy.special import logsumexp, ndtr
 
 from pwrl._fields import check_number
 from pwrl.errors import InputError, unknown
+from pwrl.learners.agents import make_agent
+from pwrl.learners.settings import Settings
 from pwrl.learners.rewards import RewardModel, get_reward_model
 from pwrl.learners.updates import posterior
 
@@ -72,6 +74,27 @@ def expected_kl(
         fitted = logsumexp(assumed.log_density(rewards, values, np.ones(1)), -1, prior)
         divergence += (actual - fitted) @ mass
     return divergence
+
+
+def mean_path(settings: Settings, means: np.ndarray, rho: float) -> np.ndarray:
+    """The values after each trial if every update were its own expectation.
+
+    `means` has the axes (trial, state). One learner for each cue and reward takes a step from
+    the common values, so this serves any rule that keeps no other memory.
+    """
+    model, path = get_reward_model(settings.reward_model), np.empty(means.shape)
+    q, variance = settings.q0, np.full_like(settings.q0, settings.v0)
+    for trial, current in enumerate(means):
+        if trial == 0 or (current != means[trial - 1]).any():
+            priors, rewards, masses = zip(*_trials(current, rho, model), strict=True)
+            prior = np.repeat(priors, len(masses[0]), axis=0)
+            reward, mass = np.ravel(rewards), np.ravel(masses)
+            agent = make_agent(settings, len(mass))
+        agent.q[:], agent.variance[:] = q, variance
+        agent.learn(prior, np.zeros(len(mass), int), reward)
+        q, variance = (np.tensordot(mass, x, 1) for x in (agent.q, agent.variance))
+        path[trial] = q[:, 0]
+    return path
 
 
 def _trials(

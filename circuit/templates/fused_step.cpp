@@ -1,6 +1,10 @@
 {# USES_VARIABLES { tick_steps } #}
 {% extends 'common_group.cpp' %}
 
+{% block extra_headers %}
+{% include 'inline_math.cpp' %}
+{% endblock %}
+
 {% block maincode %}
 {
     // Local copies tell the compiler that the arrays are aligned and do not overlap.

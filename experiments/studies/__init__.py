@@ -1,0 +1,1 @@
+"""The simulations behind `pwrl figures`, and the claims that they test."""

@@ -5,12 +5,16 @@ from pwrl.circuit.parameters import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, OperatingRangeError, PwrlError
 from pwrl.experiments.bandits import Bandit, RandomDots, Switching
+from pwrl.experiments.columns import Columns
 from pwrl.experiments.comparison import compare
 from pwrl.experiments.environments import register_environments as _register_environments
+from pwrl.experiments.fitting import fit
 from pwrl.experiments.gridworld import Gridworld
 from pwrl.experiments.network import build_network
+from pwrl.experiments.replay import replay
 from pwrl.experiments.results import load, save
 from pwrl.experiments.simulation import simulate
+from pwrl.experiments.sweep import sweep
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling, Softmax
 
@@ -18,6 +22,7 @@ __all__ = [
     "Bandit",
     "BayesUCB",
     "Circuit",
+    "Columns",
     "Delay",
     "Dopamine",
     "EpsilonGreedy",
@@ -37,9 +42,12 @@ __all__ = [
     "Switching",
     "build_network",
     "compare",
+    "fit",
     "load",
+    "replay",
     "save",
     "simulate",
+    "sweep",
 ]
 
 _register_environments()

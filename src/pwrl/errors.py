@@ -18,9 +18,10 @@ class OperatingRangeError(PwrlError):
     def __init__(self, cause: str, remedy: str, subject: int, trial: int) -> None:
         super().__init__(cause, remedy, subject, trial)
         self.cause, self.remedy, self.subject, self.trial = cause, remedy, subject, trial
+        self.place = f"Trial {trial} of subject {subject}"
 
     def __str__(self) -> str:
-        return f"On trial {self.trial} of subject {self.subject}, {self.cause}. {self.remedy}"
+        return f"{self.place}: {self.cause}. {self.remedy}"
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:

@@ -1,0 +1,78 @@
+"""Blocks of given trials side by side, so that a batch of learners can take them at once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pwrl.experiments.task import Arrays
+from pwrl.experiments.trials import Trials
+from pwrl.learners.agents import make_agent
+from pwrl.learners.parameters import Learner
+from pwrl.learners.settings import Settings, complete
+
+_DEFAULT_Q0 = {"bernoulli": 0.5, "exponential": 1.0, "poisson": 1.0}
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Indices of trials, with axes (block, position). Short blocks repeat their last trial."""
+
+    rows: np.ndarray
+    real: np.ndarray
+
+
+def stack_blocks(trials: Trials, rows: np.ndarray) -> list[Blocks]:
+    """Stack the blocks that `rows` make up, those of like length together to limit padding."""
+    rows = rows[np.argsort(trials.block[rows], kind="stable")]
+    _, starts, lengths = np.unique(trials.block[rows], return_index=True, return_counts=True)
+    stacks, size_class = [], np.ceil(np.log2(lengths))
+    for size in np.unique(size_class):
+        start, length = starts[size_class == size, None], lengths[size_class == size, None]
+        position = np.arange(length.max())
+        stacks.append(Blocks(rows[start + np.minimum(position, length - 1)], position < length))
+    return stacks
+
+
+def settings_for(learner: Learner, trials: Trials) -> Settings:
+    q0 = _DEFAULT_Q0.get(learner.reward_model or "", 0.0)
+    return complete(learner, len(trials.states), len(trials.actions), q0=q0)
+
+
+def with_rates(settings: Settings, rates: np.ndarray) -> Settings:
+    """Take the rates after reward and no reward from a last axis of length 2, or 1 for both."""
+    return replace(settings, alpha=rates[..., 0], alpha_unrewarded=rates[..., -1])
+
+
+def learn_along(trials: Trials, rows: np.ndarray, settings: Settings) -> Iterator[Arrays]:
+    """Give each row of `rows` a fresh learner, and yield what they do at each position."""
+    agent, lanes = make_agent(settings, len(rows)), np.arange(len(rows))
+    for row in rows.T:
+        prior, action = trials.prior[row], trials.action[row]
+        step = {"value": np.einsum("ls,lsa->la", prior, agent.q)}
+        step["posterior"], step["prediction_error"] = agent.learn(prior, action, trials.reward[row])
+        step["q"] = agent.q[lanes, :, action]
+        if agent.learns_variance:
+            step["variance"] = agent.variance[lanes, :, action]
+        yield step
+
+
+def learn_all(trials: Trials, settings: Settings, rates: np.ndarray) -> Arrays:
+    """What the algorithm does on every trial, given each subject's `rates`."""
+    results: Arrays = {}
+    for blocks in stack_blocks(trials, np.arange(len(trials.reward))):
+        own = with_rates(settings, rates[trials.subject[blocks.rows[:, 0]]])
+        steps = learn_along(trials, blocks.rows, own)
+        for rows, real, step in zip(blocks.rows.T, blocks.real.T, steps, strict=True):
+            scatter(results, len(trials.reward), rows, real, step)
+    return results
+
+
+def scatter(
+    results: Arrays, n_trials: int, rows: np.ndarray, real: np.ndarray, values: Arrays
+) -> None:
+    """Put the values of the real trials in their rows of `results`."""
+    for name, array in values.items():
+        if name not in results:
+            results.setdefault(name, np.empty((n_trials, *array.shape[rows.ndim :])))
+        results[name][rows[real]] = array[real]

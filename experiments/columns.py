@@ -1,0 +1,52 @@
+"""What the columns of a user's table mean."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pwrl._fields import Checked, instance, number, one_of, several, text
+from pwrl.errors import InputError
+
+_LABEL = (str, int, float)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns(Checked):
+    """The roles of a table's columns, and which rows to use. docs/tables.md has examples.
+
+    `subject`, `block` and `action` default to columns of exactly those names, if there are any.
+    The prior is in the columns `priors` (default: prior_0, prior_1, ...); or is a `report`ed
+    state with a `confidence` (a column or a constant); or comes from a signed `stimulus` with
+    sensory `noise`, which is fitted per subject from the `report`s if not given.
+    """
+
+    reward: str = text("reward")
+    action: str | None = text(None)
+    subject: str | None = text(None)
+    block: str | None = text(None)
+
+    priors: tuple[str, ...] | None = several(None)
+    report: str | None = text(None)
+    confidence: str | float | None = instance(None, _LABEL, "a column or a number")
+    stimulus: str | None = text(None)
+    noise: float | None = number(None, above=0)
+    stimulus_range: float | None = number(None, above=0)
+
+    states: tuple[Any, ...] | None = several(None, _LABEL, "labels")
+    actions: tuple[Any, ...] | None = several(None, _LABEL, "labels")
+    where: Mapping[str, Any] | None = instance(None, Mapping, "a mapping of columns to values")
+    require: tuple[str, ...] = several(())
+    decimal: str | None = one_of(None, (".", ","))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = {name for name, value in vars(self).items() if value is not None}
+        given &= {"priors", "report", "confidence", "stimulus", "noise", "stimulus_range"}
+        is_sensory = "stimulus" in given and given & {"noise", "report"}
+        if given not in (set(), {"priors"}, {"report", "confidence"}) and not (
+            is_sensory and not given & {"priors", "confidence"}
+        ):
+            raise InputError(
+                f"{' with '.join(sorted(given))} does not define a prior. Give priors; or report "
+                "with confidence; or stimulus with noise, report or both."
+            )

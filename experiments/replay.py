@@ -1,0 +1,168 @@
+"""Pass a user's trials through either engine."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from tqdm import tqdm
+
+from pwrl._system import PathLike, count_workers, progress_bar
+from pwrl.circuit.model import Setup
+from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.recording import Recording
+from pwrl.circuit.runner import Chunk, Runner
+from pwrl.errors import InputError, OperatingRangeError, unknown
+from pwrl.experiments.blocks import (
+    Blocks,
+    learn_all,
+    scatter,
+    settings_for,
+    stack_blocks,
+    with_rates,
+)
+from pwrl.experiments.columns import Columns
+from pwrl.experiments.experiment import ENGINES, as_plasticity
+from pwrl.experiments.sheet import with_numbers
+from pwrl.experiments.task import Arrays
+from pwrl.experiments.trials import Trials, read_trials
+from pwrl.learners.parameters import Learner
+
+_ACTIVITY_STEPS = 20  # between the samples that a phase's mean rate is taken from
+
+
+def replay(
+    table: PathLike | pd.DataFrame,
+    learner: Learner = Learner(),
+    *,
+    engine: str = "circuit",
+    columns: Columns = Columns(),
+    circuit: Circuit = Circuit(),
+    fits: xr.Dataset | None = None,
+    activity: Sequence[str] = (),
+    workers: int | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Return a table's selected rows with `posterior_i` and `q_i` for each state i.
+
+    Values start afresh with each subject and block. With `fits`, a result of `fit`, each subject
+    gets the parameters fitted for the learner's rule. `activity` names populations whose mean
+    rate in each phase of each trial is added, as `stn_reward` and so on.
+    """
+    arguments = (engine, columns, circuit, fits, activity, workers, progress)
+    trials, added = replay_trials(table, learner, *arguments)
+    if isinstance(table, pd.DataFrame):
+        return beside(table.iloc[trials.selected.cells.index], added)
+    return beside(with_numbers(trials.selected.tidied()), added)
+
+
+def beside(rows: pd.DataFrame, added: Arrays) -> pd.DataFrame:
+    """Append columns, in place of any of the same name."""
+    kept = rows.loc[:, ~rows.columns.isin(added)]
+    return pd.concat([kept, pd.DataFrame(added, rows.index)], axis=1)
+
+
+def replay_trials(
+    table: PathLike | pd.DataFrame,
+    learner: Learner,
+    engine: str,
+    columns: Columns,
+    circuit: Circuit,
+    fits: xr.Dataset | None,
+    activity: Sequence[str],
+    workers: int | None,
+    progress: bool,
+) -> tuple[Trials, Arrays]:
+    """The trials of a table, and the columns to add to its selected rows."""
+    if engine not in ENGINES:
+        raise unknown("engine", engine, ENGINES)
+    if activity and engine != "circuit":
+        raise InputError("Only the circuit has activity. Use the circuit engine.")
+    if fits is not None:
+        learner = _fitted_learner(fits, learner.rule)
+    trials = read_trials(table, columns, learner.reward_model or "normal")
+    settings = settings_for(learner, trials)
+    rates = np.tile([settings.alpha, settings.alpha_unrewarded], (len(trials.subjects), 1))
+    if fits is not None:
+        rates = _fitted_rates(fits, learner.rule, trials.subjects)
+
+    results: Arrays = {}
+    if engine == "algorithm":
+        results = learn_all(trials, settings, rates)
+    else:
+        distinct, which = np.unique(rates, axis=0, return_inverse=True)
+        with progress_bar(len(trials.reward), "circuit", "trial", progress) as bar:
+            for number, own in enumerate(distinct):
+                setup = Setup(circuit, as_plasticity(with_rates(settings, own)))
+                rows = np.flatnonzero(which.ravel()[trials.subject] == number)
+                for blocks in stack_blocks(trials, rows):
+                    _run_circuit(
+                        trials, blocks, setup, activity, results, count_workers(workers), bar
+                    )
+
+    added = {
+        f"{name}_{state}": values
+        for name in ("posterior", "q", "variance")
+        if name in results
+        for state, values in zip(trials.states, trials.spread(results[name]).T, strict=True)
+    }
+    return trials, added | {k: trials.spread(v) for k, v in results.items() if v.ndim == 1}
+
+
+def _fitted_learner(fits: xr.Dataset, rule: str) -> Learner:
+    if fits.attrs.get("kind") != "fit":
+        raise InputError("`fits` must be a result of `fit`, such as the fit.nc that it writes.")
+    if rule not in fits["learner"]:
+        raise unknown("fitted learner", rule, fits["learner"].to_numpy())
+    return replace(Learner(**json.loads(fits.attrs["parameters"])["learner"]), rule=rule)
+
+
+def _fitted_rates(fits: xr.Dataset, rule: str, subjects: list[str]) -> np.ndarray:
+    for subject in sorted(set(subjects) - set(fits["subject"].to_numpy()))[:1]:
+        raise InputError(f"Subject {subject!r} has no fit. Read the table with the fit's options.")
+    own = fits.sel(learner=rule, subject=subjects)
+    return np.stack([own["alpha"], own.get("alpha_unrewarded", own["alpha"])], axis=-1)
+
+
+def _run_circuit(
+    trials: Trials,
+    blocks: Blocks,
+    setup: Setup,
+    activity: Sequence[str],
+    results: Arrays,
+    workers: int,
+    bar: tqdm,
+) -> None:
+    n_blocks, length = blocks.rows.shape
+    interval = _ACTIVITY_STEPS * setup.circuit.dt
+    recording = Recording(tuple(range(length)), activity, interval) if activity else None
+    runner = Runner(setup, n_blocks, recording)
+    phases = {name: steps for name, steps in runner.model.timeline.items() if steps}
+    sample_steps = np.arange(len(runner.times)) * _ACTIVITY_STEPS
+
+    def feed(lanes: range, positions: range) -> Arrays:
+        rows = blocks.rows[np.ix_(lanes, positions)]
+        return {name: getattr(trials, name)[rows] for name in ("prior", "action", "reward")}
+
+    def sink(chunk: Chunk) -> bool:
+        values = {"posterior": chunk.values["posterior"]}
+        action = chunk.values["action"][..., None, None]
+        for name in filter(chunk.values.__contains__, ("q", "variance")):
+            values[name] = np.take_along_axis(chunk.values[name], action, -1)[..., 0]
+        for name in runner.recorded:
+            rate = chunk.rates[name]
+            pooled = rate.reshape(*rate.shape[:3], -1).mean(-1)
+            for phase, steps in phases.items():
+                values[f"{name}_{phase}"] = pooled[..., np.isin(sample_steps, steps)].mean(-1)
+        part = np.ix_(chunk.subjects, chunk.trials)
+        scatter(results, len(trials.reward), blocks.rows[part], blocks.real[part], values)
+        bar.update(blocks.real[part].sum())
+        return False
+
+    try:
+        runner.run(feed, length, sink, workers)
+    except OperatingRangeError as error:
+        error.place = trials.place(blocks.rows[error.subject, error.trial])
+        raise

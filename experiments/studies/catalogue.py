@@ -1,0 +1,159 @@
+"""Every named study, and how to run them without repeating saved work."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from pwrl._fields import check_number
+from pwrl._system import count_workers, progress_bar
+from pwrl.errors import PwrlError, unknown
+from pwrl.experiments.results import load, save, stamp, versions
+from pwrl.experiments.studies import da_silva_ideas as ideas
+from pwrl.experiments.studies import da_silva_world as world
+from pwrl.experiments.studies import decisions, perturbations
+from pwrl.experiments.studies import larsen_learning as learning
+from pwrl.experiments.studies import larsen_mechanism as mechanism
+from pwrl.experiments.studies.bench import Bench, Claim
+from pwrl.experiments.workers import local_pool
+
+
+@dataclass(frozen=True)
+class Study:
+    """`run` returns the result, or a dict of results if the same runs serve several figures."""
+
+    about: str
+    run: Callable[[Bench], Any]
+    claims: Callable[[xr.Dataset], list[Claim]] | None = None
+
+
+def _final_estimates(rule: str) -> Study:
+    about = f"final values of {rule} over rho"
+    return Study(about, partial(learning.final_estimates, rule), learning.final_estimate_claims)
+
+
+STUDIES = {
+    "larsen-1": _final_estimates("winner-takes-all"),
+    "larsen-2": _final_estimates("confidence-weighted"),
+    "larsen-3": _final_estimates("pwrl"),
+    "larsen-4": Study(
+        "values through a switch", learning.switching_runs, learning.switching_claims
+    ),
+    "larsen-5": Study(
+        "share of runs that end correct", learning.share_correct, learning.share_correct_claims
+    ),
+    "larsen-6": Study(
+        "the circuit and one trial in it", mechanism.one_trial, mechanism.one_trial_claims
+    ),
+    "larsen-7": Study(
+        "the expected KL divergence", mechanism.landscape, mechanism.landscape_claims
+    ),
+    "online-em": Study(
+        "online EM leaving the valid range", learning.online_em, learning.online_em_claims
+    ),
+    "switch-detection": Study(
+        "the cumulative-sum detector and its rivals",
+        learning.switch_detection,
+        learning.switch_detection_claims,
+    ),
+    "normality": Study("when returns are normal", ideas.normality, ideas.normality_claims),
+    "constant-alpha": Study(
+        "a constant learning rate, read as Bayes' rule",
+        ideas.constant_alpha,
+        ideas.constant_alpha_claims,
+    ),
+    "exploration": Study(
+        "four policies, and implicit epsilon", ideas.exploration, ideas.exploration_claims
+    ),
+    "q-distributions": Study(
+        "learned distributions against Q*", world.sampling_runs, world.distribution_claims
+    ),
+    "visits": Study(
+        "where an optimal and an anchored run go", world.sampling_runs, world.visit_claims
+    ),
+    "critical-state": Study(
+        "values at the critical state; the forced move down",
+        world.sampling_runs,
+        world.critical_claims,
+    ),
+    "regret": Study("cumulative regret of five policies", world.regret, world.regret_claims),
+    "gridworld-values": Study(
+        "value error and return under a noisy cue", world.gridworld_values, world.gridworld_claims
+    ),
+    "lesions": Study("each nucleus weakened in turn", perturbations.lesions),
+    "dopamine": Study("scaled, asymmetric, offset and shared dopamine", perturbations.dopamine),
+    "beta": Study("STN-GP oscillations, and learning under them", perturbations.beta),
+    "noise": Study("agreement under noise, mismatch, haste and long steps", perturbations.noise),
+    "evidence": Study("accumulation against the sequential test", decisions.evidence),
+    "reaction-times": Study("accuracy and time beside two monkeys'", decisions.reaction_times),
+    "confidence-dopamine": Study(
+        "dopamine by stimulus strength beside five mice's", decisions.confidence_dopamine
+    ),
+}
+
+
+class Shelf:
+    """The saved results in a folder that were made with given settings."""
+
+    def __init__(self, folder: Path, quick: bool, seed: int, random_dots: Path | None) -> None:
+        check_number("seed", seed, 0, 2**32, whole=True)
+        self._folder, self._quick, self._seed, self._data = folder, quick, seed, random_dots
+        self._digest = random_dots and hashlib.sha256(random_dots.read_bytes()).hexdigest()
+
+    def get(self, name: str) -> xr.Dataset | None:
+        try:
+            result = load(self._path(name))
+        except (FileNotFoundError, PwrlError):
+            return None
+        made_with = (json.loads(result.attrs["parameters"]), result.attrs["versions"])
+        return result if made_with == (self._parameters(name), versions()) else None
+
+    def results(
+        self, names: Sequence[str], fresh: bool, workers: int | None
+    ) -> Iterator[xr.Dataset]:
+        """Yield each study's result, simulating those that are not saved, or all if `fresh`."""
+        for name in set(names) - set(STUDIES):
+            raise unknown("figure", name, STUDIES)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        made: set[str] = set()
+        bar = progress_bar(len(names), "figures", "figure", True)
+        with bar, local_pool(count_workers(workers)) as executor:
+            for name in names:
+                bar.set_postfix_str(name)
+                if name not in made and (fresh or self.get(name) is None):
+                    outcome = STUDIES[name].run(
+                        Bench(executor, self._quick, self._seed, self._data)
+                    )
+                    for key, result in (
+                        outcome if isinstance(outcome, dict) else {name: outcome}
+                    ).items():
+                        stamped = stamp(
+                            result, "study", self._parameters(key), name=key, seed=self._seed
+                        )
+                        save(stamped, self._path(key))
+                        made.add(key)
+                yield load(self._path(name))
+                bar.update()
+
+    def claims(self) -> pd.DataFrame:
+        """Every claim that the saved results can test."""
+        rows = [
+            {"figure": name, **asdict(claim), "holds": "yes" if claim.holds else "no"}
+            for name, study in STUDIES.items()
+            if study.claims and (result := self.get(name)) is not None
+            for claim in study.claims(result)
+        ]
+        return pd.DataFrame(rows, columns=["figure", "claim", "published", "measured", "holds"])
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{name}{'-quick' * self._quick}.nc"
+
+    def _parameters(self, name: str) -> dict[str, Any]:
+        data = self._digest if name == "reaction-times" else None
+        return {"quick": self._quick, "seed": self._seed, "data": data}

@@ -1,0 +1,263 @@
+"""Da Silva's (2020) experiments in the cliff world, and PWRL's values in it."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from scipy import stats
+
+from pwrl.experiments.experiment import Experiment
+from pwrl.experiments.gridworld import Gridworld
+from pwrl.experiments.studies.bench import Bench, Claim, show_share
+from pwrl.experiments.studies.walks import BEST_RETURN, CRITICAL, DOWN, greedy_route, walk
+from pwrl.learners.parameters import Learner
+from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling
+
+_WORLD = Gridworld(rho=1, slip=0, prior="cue", episodes=5000)
+_POLICIES = {
+    "epsilon-greedy": EpsilonGreedy(),
+    "decaying epsilon": EpsilonGreedy(decay=1e-4, minimum=0.02),
+    "Q-value sampling": QSampling(),
+    "Bayes-UCB": BayesUCB(),
+    "myopic VPI": MyopicVPI(),
+}
+# Median regret after 5,000 episodes in the article, in the order of `_POLICIES`.
+_PUBLISHED_REGRET = (57_960, 28_126, 9_332, 5_725, 5_032)
+_CONDITIONS = {
+    "slip 0.2, certain": (0.2, 1.0, "cue"),
+    "slip 0, rho 0.8, cue": (0.0, 0.8, "cue"),
+    "slip 0.2, rho 0.8, cue": (0.2, 0.8, "cue"),
+    "slip 0.2, rho 0.5, cue": (0.2, 0.5, "cue"),
+    "slip 0.2, rho 0.5, filter": (0.2, 0.5, "filter"),
+}
+
+
+def _walk(task: Gridworld, policy: str, runs: int, seed: int) -> xr.Dataset:
+    chooser = _POLICIES[policy]
+    if isinstance(chooser, EpsilonGreedy):
+        # With a certain cell every rule is Q-learning, and confidence weighting is the cheapest.
+        learner = Learner("confidence-weighted" if task.rho == 1 else "pwrl-variance")
+    else:
+        learner = Learner("bayesian-q")
+    return walk(Experiment(task, learner, "algorithm", chooser, subjects=runs, seed=seed))
+
+
+def sampling_runs(bench: Bench) -> dict[str, xr.Dataset]:
+    """Three views of the same runs of Q-value sampling.
+
+    The runs shown are the first that ends optimal and the first that does not, or failing that
+    the one with the most regret.
+    """
+    task, runs = replace(_WORLD, episodes=bench.size(5000, 400)), bench.size(50, 20)
+    result = _walk(task, "Q-value sampling", runs, bench.seed)
+    grid, q = task._grid, result["q"].to_numpy()
+    routes = {x: [greedy_route(task, values, x) for values in q] for x in (False, True)}
+    free, forced = (np.array([grid.reward_mean[r[1:]].sum() for r in routes[x]]) for x in routes)
+    is_optimal, avoids_down = free == BEST_RETURN, q[:, CRITICAL].argmax(-1) != DOWN
+    worst = int(result["regret"].sel(accounting="correct").sum("episode").argmax("run"))
+    anchored = next(iter([*np.flatnonzero(avoids_down), *np.flatnonzero(~is_optimal), worst]))
+    picked = [int(is_optimal.argmax()), int(anchored)]
+    shown = result.isel(run=picked).assign_coords(run=["optimal", "anchored"])
+
+    def steps(route: list[int]) -> np.ndarray:
+        return np.pad(route, (0, task.max_moves + 1 - len(route)), "edge")
+
+    best = greedy_route(task, task.optimal_q())
+    best_moves = np.zeros(q.shape[1:], bool)
+    best_moves[best[:-1], task.optimal_q()[best[:-1]].argmax(-1)] = True
+    error = np.abs(q - task.optimal_q())[is_optimal]
+    discounted_sd = task.gamma ** np.arange(len(best) - 1) * grid.reward_sd[best[1:]]
+    distributions = (
+        shown[["q", "sd"]]
+        .sel(run="optimal", drop=True)
+        .assign(optimal_q=(("state", "action"), task.optimal_q()))
+        .assign_attrs(
+            runs=int(is_optimal.sum()),
+            on_route=error[:, best_moves].mean(-1),
+            off_route=error[:, ~best_moves & ~grid.terminal[:, None]].mean(-1),
+            start_sd=result["sd"].to_numpy()[is_optimal, grid.start, DOWN],
+            return_sd=np.linalg.norm(discounted_sd),
+        )
+    )
+    visits = (
+        shown[["visits"]]
+        .assign(route=(("run", "move"), [steps(routes[False][run]) for run in picked]))
+        .assign_attrs(
+            episodes=task.episodes,
+            final_returns=free,
+            reached_goal=[int(grid.reward_mean[route[-1]] > 0) for route in routes[False]],
+        )
+    )
+    critical = (
+        shown[["critical_q", "critical_sd"]]
+        .isel(episode=slice(0, None, 5))
+        .assign_coords(result["visits"].coords)
+        .assign(
+            route=("move", steps(routes[False][anchored])),
+            forced_route=("move", steps(routes[True][anchored])),
+        )
+        .assign_attrs(
+            runs=runs,
+            avoid_down=int(avoids_down.sum()),
+            gain_when_forced=int((forced > free)[avoids_down].sum()),
+        )
+    )
+    return {"q-distributions": distributions, "visits": visits, "critical-state": critical}
+
+
+def _show_median(values: np.ndarray, digits: int = 0) -> str:
+    """A median with its distribution-free 95% confidence interval."""
+    ordered = np.sort(np.ravel(values))
+    rank = max(int(stats.binom.ppf(0.025, len(ordered), 0.5)) - 1, 0)
+    median, low, high = (
+        f"{x:,.{digits}f}" for x in (np.median(ordered), *ordered[[rank, -1 - rank]])
+    )
+    return f"{median} [{low}, {high}]"
+
+
+def distribution_claims(result: xr.Dataset) -> list[Claim]:
+    on, off, sd, true_sd = (
+        result.attrs[x] for x in ("on_route", "off_route", "start_sd", "return_sd")
+    )
+    return [
+        Claim(
+            "Only the values along the route are accurate",
+            "no figure",
+            f"mean error {_show_median(on, 1)} on it, {_show_median(off, 1)} off it",
+            np.median(on) < np.median(off) / 2,
+        ),
+        Claim(
+            "The variance ends at the return's own (aleatoric) variance",
+            f"sd {true_sd:.2f} at the start",
+            f"sd {_show_median(sd, 2)}",
+            np.median(sd) > true_sd / 2,
+        ),
+    ]
+
+
+def visit_claims(result: xr.Dataset) -> list[Claim]:
+    goal, returns = np.asarray(result.attrs["reached_goal"]), result.attrs["final_returns"]
+    optimal = np.mean(returns == BEST_RETURN)
+    return [
+        Claim(
+            "Every run learns to reach the goal",
+            "always",
+            show_share(goal.mean(), len(goal)),
+            goal.all(),
+        ),
+        Claim(
+            "Not every run finds the best route",
+            "no figure",
+            f"{show_share(optimal, len(goal))} do",
+            optimal < 1,
+        ),
+    ]
+
+
+def critical_claims(result: xr.Dataset) -> list[Claim]:
+    runs, avoid, gain = (result.attrs[x] for x in ("runs", "avoid_down", "gain_when_forced"))
+    return [
+        Claim(
+            "Runs become anchored by avoiding Down at the critical state",
+            "one run shown",
+            f"{show_share(avoid / runs, runs)} of runs; forcing Down then helps {gain} of {avoid}",
+            avoid > 0,
+        )
+    ]
+
+
+def regret(bench: Bench) -> xr.Dataset:
+    """Cumulative regret as in the article, and under a noisy cue, which the article lacks."""
+
+    def point(task: Gridworld, runs: int, seed: int, policy: str) -> xr.Dataset:
+        total = _walk(task, policy, runs, seed)["regret"].cumsum("episode")
+        total = total.isel(episode=slice(9, None, 10))
+        spread = total.quantile([0, 0.5, 1], "run").assign_coords(quantile=["min", "median", "max"])
+        return xr.Dataset({"regret": spread, "final": total.isel(episode=-1, drop=True)})
+
+    certain = replace(_WORLD, episodes=bench.size(5000, 200))
+    noisy = replace(_WORLD, rho=0.8, episodes=bench.size(1000, 50))
+    result, cued = (
+        bench.grid(partial(point, task, runs, bench.seed), policy=list(_POLICIES))
+        for task, runs in ((certain, bench.size(50, 8)), (noisy, bench.size(20, 4)))
+    )
+    cued_regret = cued["regret"].sel(accounting="correct", drop=True).rename(episode="cued_episode")
+    return result.assign(
+        cued_regret=cued_regret, published=("policy", list(_PUBLISHED_REGRET))
+    ).assign_attrs(cued_runs=cued.sizes["run"])
+
+
+def regret_claims(result: xr.Dataset) -> list[Claim]:
+    article, correct = (
+        result["final"].sel(accounting=x).to_numpy() for x in ("article", "correct")
+    )
+    medians = np.median(article, axis=-1)
+    claims = [
+        Claim(
+            f"Median regret of {policy}, in the article's accounting (within 5%)",
+            f"{published:,}",
+            _show_median(runs),
+            abs(np.median(runs) / published - 1) < 0.05,
+        )
+        for policy, published, runs in zip(_POLICIES, _PUBLISHED_REGRET, article, strict=True)
+    ]
+    order = ", ".join(np.array(list(_POLICIES))[np.argsort(-medians)])
+    return [
+        *claims,
+        Claim(
+            "The policies' order, worst first",
+            "as above",
+            order,
+            bool((np.diff(medians) < 0).all()),
+        ),
+        Claim(
+            "The article's accounting gives the regret (epsilon-greedy)",
+            f"{_PUBLISHED_REGRET[0]:,}",
+            f"{_show_median(correct[0])} with cliffs and dangers booked",
+            abs(np.median(correct[0]) / _PUBLISHED_REGRET[0] - 1) < 0.05,
+        ),
+    ]
+
+
+def gridworld_values(bench: Bench) -> xr.Dataset:
+    """Error against Q* on the best route's first seven moves, and return, in the last half."""
+    episodes, runs, seed = bench.size(5000, 100), bench.size(12, 4), bench.seed
+
+    def point(condition: str, rule: str) -> xr.Dataset:
+        slip, rho, prior = _CONDITIONS[condition]
+        task = Gridworld(slip=slip, rho=rho, prior=prior, episodes=episodes)
+        result = walk(Experiment(task, Learner(rule), "algorithm", subjects=runs, seed=seed))
+        cells = greedy_route(_WORLD, _WORLD.optimal_q())[:7]
+        moves = (cells, _WORLD.optimal_q()[cells].argmax(-1))
+        error = (result["late_q"].to_numpy() - task.optimal_q())[:, *moves]
+        late_return = result["returns"][:, episodes // 2 :].mean("episode")
+        return xr.Dataset(
+            {"error": ("run", np.sqrt((error**2).mean(-1))), "late_return": late_return}
+        )
+
+    learners = ["winner-takes-all", "confidence-weighted", "pwrl-variance"]
+    result = bench.grid(point, condition=list(_CONDITIONS), learner=learners)
+    return result.assign_attrs(episodes=episodes)
+
+
+def gridworld_claims(result: xr.Dataset) -> list[Claim]:
+    claims = []
+    for condition in list(_CONDITIONS)[1:]:
+        for name, noun, sign in (
+            ("error", "least value error", 1),
+            ("late_return", "best return", -1),
+        ):
+            values = result[name].sel(condition=condition).to_numpy()
+            claims.append(
+                Claim(
+                    f"PWRL has the {noun} ({condition})",
+                    "our hope",
+                    "; ".join(
+                        f"{x} {_show_median(runs, 1)}"
+                        for x, runs in zip(("WTA", "CW", "PWRL"), values, strict=True)
+                    ),
+                    np.median(sign * values, axis=-1).argmin() == 2,
+                )
+            )
+    return claims

@@ -1,0 +1,117 @@
+"""Figures 6 and 7 of Larsen et al. (2010): the circuit, and the landscape that PWRL descends."""
+
+import numpy as np
+import xarray as xr
+
+from pwrl.circuit.connectome import connectome
+from pwrl.circuit.interventions import Scale
+from pwrl.circuit.model import Model
+from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.recording import Recording
+from pwrl.experiments.bandits import Bandit
+from pwrl.experiments.comparison import run_both
+from pwrl.experiments.experiment import Experiment
+from pwrl.experiments.studies.bench import Bench, Claim
+from pwrl.learners.parameters import Learner
+from pwrl.learners.theory import expected_kl, mean_field
+from pwrl.learners.updates import posterior
+
+_SHOWN = ("cortex", "likelihood", "stn", "output", "thalamus", "belief")
+
+
+def one_trial(bench: Bench) -> xr.Dataset:
+    """Figure 6. The values lie close together, so that prior and posterior are both in view."""
+    task, learner = Bandit(means=(5, 3), trials=1), Learner(q0=(5, 3))
+    experiment = Experiment(task, learner, record=Recording((0,), _SHOWN), seed=bench.seed)
+    run = run_both(experiment).squeeze(drop=True)
+    result = run[[f"{name}_rate" for name in _SHOWN]].drop_attrs()
+    result.update(run[["prior", "posterior"]].sel(engine="algorithm", drop=True))
+
+    model = Model(experiment.setup(), 1)
+    connections = zip(*connectome(model.structure), strict=True)
+    for name, column in zip(("source", "target", "sign"), connections, strict=True):
+        result[name] = ("projection", list(column))
+
+    # Eq. 6.7 adds the likelihood at a weight of 1, where the circuit derives a smaller one.
+    undo = Scale("likelihood->cortex", 1 / model.description.values["likelihood_gain"].item())
+    gentle = Circuit(c1=15, c2=25, output_tonic=40, dt=0.1, settle=2000)
+    task, learner = Bandit(means=(4.1, 3.9), trials=1), Learner(q0=(4.1, 3.9))
+    naive = run_both(
+        Experiment(task, learner, circuit=gentle, interventions=[undo], seed=bench.seed)
+    )
+    moved = np.log(naive["posterior"] / naive["prior"]).diff("state").to_numpy().ravel()
+    return result.assign_attrs(phases=run.attrs["phases"], times_counted=moved[0] / moved[1])
+
+
+def one_trial_claims(result: xr.Dataset) -> list[Claim]:
+    circuit = Circuit()
+    before = result.sel(time=circuit.stimulus + circuit.hold)
+    after = result.isel(time=-1)
+    errors = {
+        "Before the reward, cortex holds log prior + c1 (eq. 6.3)": (
+            before["cortex_rate"] - np.log(result["prior"]) - circuit.c1
+        ),
+        "The STN sums to c1 (eq. 6.5), here less a threshold": (
+            before["stn_rate"].sum() - circuit.stn_rest
+        ),
+        "After it, the output nuclei carry -log posterior, here plus a tonic rate": (
+            after["output_rate"] + np.log(result["posterior"]) - circuit.output_tonic
+        ),
+    }
+    claims = [
+        Claim(claim, "exact", f"error {float(abs(error).max()):.0e}", bool(abs(error).max() < 1e-4))
+        for claim, error in errors.items()
+    ]
+    counted = result.attrs["times_counted"]
+    claim = "Adding the log likelihood to the cortical input counts it once (eq. 6.7)"
+    measured = f"{counted:.1f} times in a {circuit.reward:g} ms pulse"
+    return [*claims, Claim(claim, "once", measured, abs(counted - 1) < 0.1)]
+
+
+def landscape(bench: Bench) -> xr.Dataset:
+    """Figure 7."""
+    means, values = (2, 6), np.linspace(0, 8, bench.size(81, 33))
+    plane = np.stack(np.meshgrid(values, values, indexing="ij"), axis=-1)
+    along = np.linspace(0, 8, 161)
+    line, rhos = np.stack([along, 8 - along], axis=-1), [0.6, 0.7, 0.8, 0.9, 0.99]
+
+    some, step = plane[::4, ::4, None], 1e-4 * np.eye(2)
+    gradient = (expected_kl(some + step, means, 0.9) - expected_kl(some - step, means, 0.9)) / 2e-4
+    ascent = (gradient * mean_field(some[:, :, 0], means, 0.9)).sum(-1).max()
+    likelihoods = -0.5 * (6 - np.array(means)) ** 2
+    return xr.Dataset(
+        {
+            "surface": (("q0", "q1"), np.array([expected_kl(row, means, 0.9) for row in plane])),
+            "line": (("rho", "along"), [expected_kl(line, means, rho) for rho in rhos]),
+        },
+        {"q0": values, "q1": values, "along": along, "rho": rhos},
+        {"ascent": ascent, "example": posterior(np.array([0.9, 0.1]), likelihoods)[0]},
+    )
+
+
+def landscape_claims(result: xr.Dataset) -> list[Claim]:
+    line, example, ascent = result["line"], result.attrs["example"], result.attrs["ascent"]
+    is_minimum = (line < line.shift(along=1)) & (line < line.shift(along=-1))
+    minima = is_minimum.sum("along").to_series()
+    swapped = line.sel(along=6, method="nearest").to_series()
+    return [
+        Claim("The posterior in eq. 4.1", "0.003", f"{example:.5f}", round(example, 3) == 0.003),
+        Claim(
+            "The mean field descends the expected KL divergence",
+            "product <= 0",
+            f"at most {ascent:.0e} on a grid",
+            ascent < 1e-9,
+        ),
+        Claim(
+            "Swapped values are a local minimum at rho 0.6 and 0.9, and not at 0.99",
+            "2, 2 and 1 minima",
+            f"{minima[0.6]}, {minima[0.9]} and {minima[0.99]}",
+            list(minima[[0.6, 0.9, 0.99]]) == [2, 2, 1],
+        ),
+        Claim(
+            "At rho 0.6 that minimum is nearly as low as the true one",
+            "near 0",
+            f"{swapped[0.6]:.4f} ({swapped[0.9]:.3f} at rho 0.9)",
+            swapped[0.6] < 0.1 * swapped[0.9],
+        ),
+    ]

@@ -1,0 +1,72 @@
+"""Long runs of the reference in the cliff world, reduced to what happened in each episode."""
+
+import numpy as np
+import xarray as xr
+
+from pwrl.experiments.collector import grid_coordinates
+from pwrl.experiments.experiment import Experiment
+from pwrl.experiments.gridworld import Gridworld
+from pwrl.experiments.reference import run_trials
+
+CRITICAL, DOWN = 10, 3
+BEST_RETURN = 18.0
+_ARTICLE_DANGERS = [11, 21]  # the only cells that the article's accounting counts as dangerous
+
+
+def booked_rewards(task: Gridworld, accounting: str) -> np.ndarray:
+    """What regret books for entering each cell. The article books a cliff as an ordinary step."""
+    means = task._grid.reward_mean
+    if accounting == "correct":
+        return means
+    booked = np.where(means > 0, means, -2.0)
+    booked[_ARTICLE_DANGERS] = means[_ARTICLE_DANGERS]
+    return booked
+
+
+def walk(experiment: Experiment) -> xr.Dataset:
+    """Regret, return and the critical state's values by episode; visits; and the last values."""
+    task, n_runs = experiment.task, experiment.subjects
+    assert isinstance(task, Gridworld)
+    accountings = ["correct", "article"]
+    booked = np.stack([booked_rewards(task, name) for name in accountings], axis=-1)
+    shape = (n_runs, *task._shape[1:])
+    regret = np.full((n_runs, task.episodes, 2), BEST_RETURN)
+    returns, visits = np.zeros((n_runs, task.episodes)), np.zeros(shape[:2])
+    critical = np.zeros((2, n_runs, task.episodes, shape[2]))
+    final, late_q = np.zeros((2, *shape)), np.zeros(shape)
+
+    for move in run_trials(experiment, range(n_runs)):
+        runs = np.flatnonzero(move["episode"] < task.episodes)
+        episode, reached = move["episode"][runs], move["next_cell"][runs]
+        regret[runs, episode] -= booked[reached]
+        returns[runs, episode] += move["reward"][runs]
+        visits[runs, reached] += 1
+        for run in runs[move["over"][runs]]:
+            q, done = move["q"][run], move["episode"][run]
+            final[:, run] = q, move["variance"][run] if "variance" in move else 0 * q
+            critical[:, run, done] = final[:, run, CRITICAL]
+            late_q[run] += q * (done >= task.episodes // 2)
+
+    by_state, by_episode = ("run", "state", "action"), ("run", "episode", "action")
+    return grid_coordinates(task).assign(
+        regret=(("run", "episode", "accounting"), regret),
+        returns=(("run", "episode"), returns),
+        visits=(("run", "state"), visits),
+        q=(by_state, final[0]),
+        sd=(by_state, np.sqrt(final[1])),
+        late_q=(by_state, late_q / (task.episodes - task.episodes // 2)),
+        critical_q=(by_episode, critical[0]),
+        critical_sd=(by_episode, np.sqrt(critical[1])),
+        accounting=accountings,
+        episode=np.arange(1, task.episodes + 1),
+    )
+
+
+def greedy_route(task: Gridworld, q: np.ndarray, forced: bool = False) -> list[int]:
+    """The cells that following `q` visits; if `forced`, moving down at the critical state."""
+    grid = task._grid
+    route = [grid.start]
+    while len(route) <= task.max_moves and not grid.terminal[route[-1]]:
+        is_forced = forced and route[-1] == CRITICAL and route.count(CRITICAL) == 1
+        route.append(grid.successor[route[-1], DOWN if is_forced else q[route[-1]].argmax()])
+    return route

@@ -1,0 +1,228 @@
+"""A user's table as checked trials: a prior, an action and a reward in each row."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pwrl._fields import check_number
+from pwrl._system import PathLike
+from pwrl.errors import InputError
+from pwrl.experiments.columns import Columns
+from pwrl.experiments.perception import NOISE_BOUNDS, expected_belief, fit_noise
+from pwrl.experiments.sheet import Sheet, label, plain, read_sheet
+from pwrl.experiments.task import MAX_ACTIONS, MAX_STATES
+from pwrl.learners.rewards import get_reward_model
+from pwrl.learners.theory import confusion
+
+_log = logging.getLogger("pwrl")
+_ROUNDING = 0.005  # of each prior, as when it is written with two decimals
+
+
+@dataclass(frozen=True)
+class Trials:
+    """The selected rows of a table; the arrays hold only those that were `answered`."""
+
+    selected: Sheet
+    answered: np.ndarray
+    prior: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    subject: np.ndarray  # an index into `subjects`
+    block: np.ndarray  # numbered through all subjects
+    subjects: list[str]
+    states: list[str]
+    actions: list[str]
+
+    def place(self, trial: int) -> str:
+        return self.selected.place(np.flatnonzero(self.answered)[trial])
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Values for every selected row, with NaN where there was no response."""
+        rows = np.full((len(self.answered), *values.shape[1:]), np.nan)
+        rows[self.answered] = values
+        return rows
+
+
+def read_trials(table: PathLike | pd.DataFrame, columns: Columns, reward_model: str) -> Trials:
+    selected = _select(read_sheet(table, columns.reward), columns)
+    action, subject, block = (
+        getattr(columns, role) or (role if selected.has(role) else None)
+        for role in ("action", "subject", "block")
+    )
+    answered = np.ones(len(selected.cells), bool)
+    for name in filter(None, (action, columns.report, *columns.require)):
+        answered &= ~selected.is_missing(name)
+    if not answered.any():
+        raise InputError("The table has no trial with a response below its header.")
+    if not answered.all():
+        _log.warning(f"{(~answered).sum():,} trial(s) without a response are left out of learning.")
+    sheet = replace(selected, cells=selected.cells[answered])
+
+    priors = {} if columns.report or columns.stimulus else _prior_columns(sheet, columns)
+    numeric = [columns.reward, *priors.values(), columns.stimulus, columns.confidence]
+    sheet.settle_decimal([name for name in numeric if isinstance(name, str)], columns.decimal)
+    selected.decimal = sheet.decimal
+
+    subject_index, subjects = _groups(sheet, subject)
+    block_index, blocks = _groups(sheet, block)
+    if priors:
+        prior, states = _read_probabilities(sheet, list(priors.values())), list(priors)
+    elif columns.stimulus:
+        prior, states = _prior_from_stimulus(sheet, columns, subject_index, subjects)
+    else:
+        prior, states = _prior_from_confidence(sheet, columns)
+
+    reward, model = sheet.numbers(columns.reward), get_reward_model(reward_model)
+    sheet.require(
+        model.admits(reward, as_rewards=True),
+        columns.reward,
+        f"is no {reward_model} reward; those are {model.describe(as_rewards=True)}. Correct it, "
+        "or choose another reward model.",
+    )
+    taken, actions = np.zeros(len(reward), int), ["0"]
+    if action:
+        taken, actions = _categories(sheet, action, columns.actions, "actions", MAX_ACTIONS)
+    through = pd.factorize(subject_index * len(blocks) + block_index)[0]
+    return Trials(
+        selected, answered, prior, taken, reward, subject_index, through, subjects, states, actions
+    )
+
+
+def _select(sheet: Sheet, columns: Columns) -> Sheet:
+    for name, values in (columns.where or {}).items():
+        wanted = [label(x) for x in (values if isinstance(values, list | tuple) else [values])]
+        codes, texts = pd.factorize(sheet.column(name))
+        matches = np.isin([label(text) for text in texts], wanted)
+        if not matches.any():
+            raise InputError(
+                f"No row has {name} = {' or '.join(wanted)}. Values there: {', '.join(texts[:10])}."
+            )
+        sheet = replace(sheet, cells=sheet.cells[matches[codes]])
+    return sheet
+
+
+def _groups(sheet: Sheet, name: str | None) -> tuple[np.ndarray, list[str]]:
+    if name is None:
+        return np.zeros(len(sheet.cells), int), ["0"]
+    sheet.require(~sheet.is_missing(name), name, "is missing. Fill it in on every row.")
+    codes, names = pd.factorize(sheet.column(name))
+    return codes, list(names)
+
+
+def _categories(
+    sheet: Sheet, name: str, listed: Sequence[Any] | None, option: str, limit: int
+) -> tuple[np.ndarray, list[str]]:
+    """Number a column's labels: as listed, else from 0 or 1 if they count so, else sorted."""
+    codes, texts = pd.factorize(sheet.column(name))
+    found = [label(text) for text in texts]
+    remedy = f"List the {option} with --{option}, or leave such rows out with --where."
+    counts = np.array([bool(re.fullmatch(r"\d{1,9}", x)) for x in found])
+    if listed:
+        labels = list(dict.fromkeys(map(label, listed)))
+    elif not any(re.fullmatch(r"[-+]?[\d.,]+", x) for x in found):
+        labels = sorted(set(found))
+    else:
+        sheet.require(counts[codes], name, f"is not a whole number from 0 up. {remedy}")
+        found = [str(int(x)) for x in found]
+        numbers = sorted(set(map(int, found)))
+        if numbers[0] <= 1:
+            numbers = list(range(numbers[0], min(numbers[-1], numbers[0] + limit - 1) + 1))
+        labels = list(map(str, numbers))
+    if len(labels) > limit:
+        raise InputError(f"Column {name!r} has {len(labels):,} {option}; the limit is {limit}.")
+    index = pd.Index(labels).get_indexer(found)[codes]
+    sheet.require(index >= 0, name, f"is not among the {option} {', '.join(labels)}. {remedy}")
+    return index, labels
+
+
+def _prior_columns(sheet: Sheet, columns: Columns) -> dict[str, str]:
+    """The column of each state's prior, by the state's label."""
+    if columns.priors:
+        found = dict(enumerate(columns.priors))
+    else:
+        matches = (re.fullmatch(r"prior_?(\d+)", plain(name)) for name in sheet.cells.columns)
+        found = dict(sorted((int(match[1]), match[0]) for match in matches if match))
+    first = min(found, default=2)
+    if first > 1 or list(found) != list(range(first, first + len(found))):
+        raise InputError(
+            "The table needs the columns prior_0, prior_1, ... without a gap; it has "
+            f"{', '.join(sheet.cells.columns)}. Or say where the prior is, with --priors, with "
+            "--report and --confidence, or with --stimulus."
+        )
+    check_number("The number of states", len(found), 1, MAX_STATES, whole=True)
+    labels = list(dict.fromkeys(map(label, columns.states or found)))
+    if len(labels) != len(found):
+        raise InputError(f"--states names {len(labels)} states, but there are {len(found)} priors.")
+    return dict(zip(labels, found.values(), strict=True))
+
+
+def _probability(sheet: Sheet, name: str) -> np.ndarray:
+    values = sheet.numbers(name)
+    sheet.require((values >= 0) & (values <= 1 + 1e-9), name, "is no probability. Use 0 to 1.")
+    return values
+
+
+def _read_probabilities(sheet: Sheet, names: list[str]) -> np.ndarray:
+    prior = np.stack([_probability(sheet, name) for name in names], axis=-1)
+    total = prior.sum(-1)
+    for row in np.flatnonzero(np.abs(total - 1) > min(_ROUNDING * len(names), 0.05) + 1e-9)[:1]:
+        raise InputError(
+            f"{sheet.place(row)}, columns {names[0]!r} to {names[-1]!r}: the priors sum to "
+            f"{total[row]:.6g}. Make them sum to 1."
+        )
+    return prior / total[:, None]
+
+
+def _prior_from_confidence(sheet: Sheet, columns: Columns) -> tuple[np.ndarray, list[str]]:
+    assert columns.report
+    report, states = _categories(sheet, columns.report, columns.states, "states", MAX_STATES)
+    if len(states) < 2:
+        raise InputError(f"Only the state {states[0]!r} is reported. List them all with --states.")
+    if isinstance(columns.confidence, str):
+        rho = _probability(sheet, columns.confidence).clip(0, 1)[:, None]
+    else:
+        rho = check_number("Columns.confidence", columns.confidence, 0, 1)
+    sure, mistaken = (confusion(len(states), extreme)[report] for extreme in (1, 0))
+    return rho * sure + (1 - rho) * mistaken, states
+
+
+def _prior_from_stimulus(
+    sheet: Sheet, columns: Columns, subject: np.ndarray, subjects: list[str]
+) -> tuple[np.ndarray, list[str]]:
+    assert columns.stimulus
+    stimulus = sheet.numbers(columns.stimulus)
+    reach = columns.stimulus_range or np.abs(stimulus).max()
+    if not stimulus.min() < 0 < stimulus.max() and not columns.stimulus_range:
+        raise InputError(
+            f"Column {columns.stimulus!r} does not hold both signs, so it may be unsigned. Sign "
+            "it, or confirm it with --stimulus-range."
+        )
+    sheet.require(
+        np.abs(stimulus) <= reach, columns.stimulus, "is beyond --stimulus-range. Widen it."
+    )
+
+    side, states = None, [label(state) for state in columns.states or (0, 1)]
+    if columns.report:
+        report, states = _categories(sheet, columns.report, columns.states, "states", MAX_STATES)
+        side = 2 * report - 1
+    if len(states) != 2 or not (columns.states or states[0].isdigit()):
+        raise InputError(
+            f"A signed stimulus has two states, and the table has {', '.join(states[:10])}. Give "
+            "--states NEGATIVE,POSITIVE."
+        )
+
+    noise = np.full(len(subjects), columns.noise)
+    if columns.noise is None:
+        assert side is not None
+        noise = fit_noise(stimulus, side, subject, reach)
+        for lost in np.flatnonzero(noise > 0.99 * NOISE_BOUNDS[1] * reach)[:1]:
+            raise InputError(
+                f"The reports of subject {subjects[lost]!r} do not rise with the stimulus. Check "
+                "the order of --states NEGATIVE,POSITIVE, or give --noise."
+            )
+    return expected_belief(stimulus, noise[subject], reach, side), states
