@@ -1,4 +1,4 @@
-"""Time one engine on one workload, in a process of its own. `run.py` calls this."""
+"""For `run.py`: set one engine up for one workload, then time a run for each line of input."""
 
 import json
 import os
@@ -7,20 +7,21 @@ import time
 from importlib import import_module
 
 
-def main(engine: str, cores: str, repeats: str, *sizes: str) -> None:
+def main(engine: str, cores: str, *sizes: str) -> None:
     # Before any import, so that every library sizes its thread pool to these cores.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
+    # Lets XLA compile a small loop to one kernel, where it would dispatch each operation.
+    os.environ["XLA_FLAGS"] = (
+        "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
+    )
     workload = import_module("workload").Workload(*map(int, sizes))
     started = time.perf_counter()
     run = import_module(f"in_{engine}").prepare(workload)
-    set_up = time.perf_counter() - started
-
-    times = []
-    for _ in range(int(repeats)):
+    print(json.dumps({"seconds": time.perf_counter() - started}), flush=True)
+    for _ in sys.stdin:
         started = time.perf_counter()
         q = run()
-        times.append(time.perf_counter() - started)
-    print(json.dumps({"set_up": set_up, "seconds": min(times), "q": q.tolist()}))
+        print(json.dumps({"seconds": time.perf_counter() - started, "q": q.tolist()}), flush=True)
 
 
 if __name__ == "__main__":

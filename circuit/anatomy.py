@@ -4,6 +4,8 @@ A population that is named in another's drive projects to it. Names that end in 
 gates of `protocol.py`. docs/model.md gives the reasons.
 """
 
+import math
+
 from pwrl.circuit.description import (
     ACTION,
     PAIR,
@@ -14,7 +16,7 @@ from pwrl.circuit.description import (
     Stored,
     substitute,
 )
-from pwrl.circuit.parameters import Plasticity
+from pwrl.circuit.parameters import Circuit, Plasticity
 from pwrl.circuit.surprise import SURPRISE
 from pwrl.errors import InputError
 
@@ -39,6 +41,18 @@ def describe_loop(d: Description, cortical_input: str) -> None:
     d.population("thalamus", STATE, "tau_thalamus", "c1 + output_tonic - output")
     # Cortex carries log probability, and a synapse needs the probability itself.
     d.population("belief", STATE, "tau_striatum", "exp(minimum(cortex - c1, 0))")
+
+
+def start_at_rest(d: Description, circuit: Circuit) -> None:
+    """Start the loop on a uniform belief; a silent STN would take most of a stimulus to wake."""
+    n_states, total = d.structure.sizes["state"], circuit.stn_rest
+    rates = dict.fromkeys(("cortex", "striatum", "thalamus"), circuit.c1 - math.log(n_states)) | {
+        "stn": total / n_states,
+        "gp": total - math.log(total),
+        "output": circuit.output_tonic + math.log(n_states),
+    }
+    for name, rate in rates.items():
+        d.start(name, rate)
 
 
 def describe_likelihood(d: Description, plasticity: Plasticity, outcome: str) -> None:

@@ -3,9 +3,11 @@
 import functools
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,23 +15,16 @@ from pathlib import Path
 from pwrl._system import count_workers
 from pwrl.errors import PwrlError
 
-# Tried in order; each is kept if a probe builds and runs with it. -ffast-math lets sums and minima
+# Each is kept if a probe builds and runs with it. -ffast-math lets sums and minima
 # be vectorised, and flushes the denormal numbers that decaying rates would crawl through.
 _WANTED_FLAGS = (
     "-ffast-math",
     "-march=native",
-    "-mcpu=native",
     "-mprefer-vector-width=512",
     "-fschedule-insns",
     "-fsched-pressure",
 )
-_PROBE = """#include <math.h>
-double x[64];
-int main(int n, char**) {
-    for (int i = 0; i < 64; i++) x[i] = exp(n * i * 0.1) + log(n + i + 1.0);
-    return x[n] < 0;
-}"""
-_COMMON_HEADERS = ("objects.h", "brianlib/common_math.h", "cmath", "fstream", "iostream")
+_PROBE = "int main(int n, char**) { return n * 0.5 > 1; }"
 
 
 @dataclass(frozen=True)
@@ -38,38 +33,41 @@ class Compiler:
     identity: str  # its version and the CPU: whatever changes the machine code
 
     def build(self, project: Path) -> None:
-        """Compile the Brian2 project in a directory to the program `main`."""
-        flags = self._probe_flags(project)
-        fast_math = [flag for flag in flags if flag == "-ffast-math"]
-        # Only the time step deserves optimising, and parsing headers is most of the rest.
-        plain = ["-O1", *fast_math]
-        (project / "common.h").write_text("".join(f"#include <{x}>\n" for x in _COMMON_HEADERS))
+        """Compile the Brian2 project in a directory to the program `main`.
 
-        def compile_source(source: Path) -> str:
-            if source.stem.startswith("fused_step"):
-                options = ["-O3", *flags]
-            else:
-                options = ["-O0"] if source.parent == project else [*plain, "-include", "common.h"]
-            self._call(project, *options, "-c", str(source), "-o", f"{source}.o")
-            return f"{source}.o"
+        Parsing the same headers for each of Brian2's many small files would take most of the
+        time, so they are joined. Only the fused time step deserves full optimisation.
+        """
+        flags = self.probe_flags()
+        hot = list(project.glob("code_objects/fused_step*.cpp"))
+        code_objects = sorted(set(project.glob("code_objects/*.cpp")) - set(hot))
+        frame = [
+            source for source in project.rglob("*.cpp") if source.parent.name != "code_objects"
+        ]
+        (project / "frame.cc").write_text("".join(_include(x, project) for x in sorted(frame)))
+        (project / "rules.cc").write_text(_join(code_objects, project))
+        units = {"frame.cc": ["-O0"], "rules.cc": ["-O1"]}
+        units |= {str(source): ["-O3", *flags] for source in hot}
+
+        def compile_unit(unit: str) -> str:
+            self._call(project, *units[unit], "-c", unit, "-o", f"{unit}.o")
+            return f"{unit}.o"
 
         with ThreadPoolExecutor(count_workers(None)) as pool:
-            outer = pool.map(compile_source, sorted(project.glob("*.cpp")))
-            self._call(project, *plain, "-x", "c++-header", "common.h", "-o", "common.h.gch")
-            objects = [*pool.map(compile_source, sorted(project.glob("*/*.cpp"))), *outer]
-        self._call(project, *flags, *objects, "-s", "-o", "main")
+            self._call(project, *flags, *pool.map(compile_unit, units), "-s", "-o", "main")
 
-    def _probe_flags(self, directory: Path) -> list[str]:
-        (directory / "probe.cc").write_text(_PROBE)
-        flags: list[str] = []
-        for flag in _WANTED_FLAGS:
-            build = [*self.command, "-O3", "-Werror", *flags, flag, "probe.cc", "-o", "probe"]
-            if (
-                _output(build, directory) is not None
-                and _output(["./probe"], directory) is not None
-            ):
-                flags.append(flag)
-        return flags
+    def probe_flags(self) -> list[str]:
+        """The wanted flags that work here: all at once if they do, else one by one."""
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "probe.cpp").write_text(_PROBE)
+
+            def work(*flags: str) -> bool:
+                build = [*self.command, "-O3", "-Werror", *flags, "probe.cpp", "-o", "probe"]
+                return all(_output(step, folder) is not None for step in (build, ["./probe"]))
+
+            if work(*_WANTED_FLAGS):
+                return list(_WANTED_FLAGS)
+            return [flag for flag in _WANTED_FLAGS if work(flag)]
 
     def _call(self, directory: Path, *arguments: str) -> None:
         command = [*self.command, "-std=c++17", "-w", "-I.", *arguments]
@@ -79,6 +77,22 @@ class Compiler:
                 f"{self.command[0]} could not compile the circuit. Name another compiler in CXX, "
                 f"or use Circuit(target='numpy'). It said:\n{done.stderr[:1500]}"
             )
+
+
+def _include(source: Path, project: Path) -> str:
+    return f'#include "{source.relative_to(project).as_posix()}"\n'
+
+
+def _join(code_objects: list[Path], project: Path) -> str:
+    """One source for many code objects, each in a namespace as they define the same helpers."""
+    headers, bodies = [], []
+    for number, source in enumerate(code_objects):
+        text = source.read_text()
+        headers += re.findall(r"^\s*#include.*\n", text, re.MULTILINE)
+        bodies.append(f"namespace unit{number} {{\n{_include(source, project)}}}\n")
+        for name in re.findall(r"^void (_\w*run_\w+)\(\)", text, re.MULTILINE):
+            bodies.append(f"void {name}() {{ unit{number}::{name}(); }}\n")
+    return "".join([*dict.fromkeys(headers), *bodies])
 
 
 def find_compiler() -> Compiler | None:
@@ -98,6 +112,6 @@ def _identify(command: tuple[str, ...]) -> Compiler | None:
     return Compiler(command, f"{platform.platform()}\n{identity}") if identity else None
 
 
-def _output(command: list[str], directory: Path | None = None) -> str | None:
+def _output(command: list[str], directory: str | None = None) -> str | None:
     done = subprocess.run(command, cwd=directory, capture_output=True, text=True)
     return None if done.returncode else done.stdout

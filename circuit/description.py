@@ -9,7 +9,7 @@ import math
 import re
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -103,7 +103,7 @@ class Structure:
     def units(self, reader: Scope, source: Scope, **fixed: int) -> np.ndarray:
         """For each unit of `reader`, the unit of `source` that lies on the same axes."""
         grid = np.indices(self.shape(reader)).reshape(len(reader), -1)
-        position = {**dict(zip(reader, grid, strict=True)), **fixed}
+        position: dict[str, Any] = dict(zip(reader, grid, strict=True)) | fixed
         flat = np.ravel_multi_index([position[axis] for axis in source], self.shape(source))
         return np.broadcast_to(flat, self.size(reader)).astype(np.int32)
 
@@ -146,7 +146,11 @@ class Description:
 
     def store(self, name: str, variable: Stored, value: ArrayLike = 0) -> None:
         self.structure.variables[name] = variable
-        shape = self.structure.shape(variable.scope)
+        self.start(name, value)
+
+    def start(self, name: str, value: ArrayLike) -> None:
+        """Give a variable its value at the start of a run, which is otherwise zero."""
+        shape = self.structure.shape(self.structure.variables[name].scope)
         self.values[name] = np.broadcast_to(np.asarray(value, float), shape).ravel()
 
     def population(self, name: str, scope: Scope, tau: str, drive: str) -> None:

@@ -35,7 +35,7 @@ def lay_out_fused(wiring: Wiring) -> None:
         poolings |= {pooling.name: pooling for pooling in pooled}
 
     scopes = {name: variable.scope for name, variable in (structure.variables | poolings).items()}
-    homes = {}
+    homes: dict[str, tuple[b2.Group, str]] = {}
     for scope in equations:
         names = [name for name in (*structure.dynamic, *poolings) if scopes[name] == scope]
         model = "\n".join(f"{name} : 1" for name in names)

@@ -1,6 +1,7 @@
 """Small values that change the circuit. They compose, and an amount never needs a new build."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -53,10 +54,10 @@ class Stimulate(Intervention):
 
     population: str = text(REQUIRED)
     amplitude: float = number(REQUIRED)
-    channels: tuple[int, ...] | None = numbers(None, 0, whole=True)
+    channels: Sequence[int] | None = numbers(None, 0, whole=True)
     phase: str | None = one_of(None, PHASES)
-    window: tuple[float, ...] | None = numbers(None, 0)
-    trials: tuple[int, ...] | None = numbers(None, 0, whole=True)
+    window: Sequence[float] | None = numbers(None, 0)
+    trials: Sequence[int] | None = numbers(None, 0, whole=True)
 
     def _apply(self, model: "Model", name: str) -> None:
         d, population = model.description, model.population(self.population)
@@ -151,7 +152,7 @@ class Noise(Intervention):
     drawn every `interval` ms.
     """
 
-    populations: tuple[str, ...] = several(REQUIRED)
+    populations: Sequence[str] = several(REQUIRED)
     sd: float = number(REQUIRED, 0)
     interval: float = number(1.0, above=0)
 
@@ -174,7 +175,7 @@ class Noise(Intervention):
         )
 
 
-def _among(values: range | np.ndarray, wanted: tuple[int, ...] | None) -> np.ndarray:
+def _among(values: range | np.ndarray, wanted: Sequence[int] | None) -> np.ndarray:
     return np.ones(len(values), bool) if wanted is None else np.isin(values, wanted)
 
 

@@ -149,6 +149,7 @@ class Model:
             anatomy.describe_evidence(d)
             cortical_input += " + evidence_gain * evidence"
         anatomy.describe_loop(d, cortical_input)
+        anatomy.start_at_rest(d, self.circuit)
 
         if setup.chooses:
             anatomy.describe_action_channels(d)

@@ -87,4 +87,4 @@ def _likelihood_faults(ends: dict[str, np.ndarray], circuit: Circuit) -> Iterato
 
 
 def _anywhere(flags: np.ndarray) -> np.ndarray:
-    return flags.reshape(*flags.shape[:2], -1).any(-1)
+    return np.asarray(flags.reshape(*flags.shape[:2], -1).any(-1))

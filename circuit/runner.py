@@ -1,12 +1,14 @@
 """Run the circuit: batches of subjects on all cores, a chunk of trials at a time."""
 
 import logging
+import math
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +62,8 @@ class Runner:
             self.recorded = recording.populations or tuple(self.model.structure.populations)
             for name in self.recorded:
                 self.model.population(name)
+            self._sample_steps = math.gcd(self._sample_steps, max(1, round(2 / setup.circuit.dt)))
+        if recording and recording.interval:
             self._sample_steps = setup.circuit.steps(recording.interval, "Recording.interval")
             if self.model.trial_steps % self._sample_steps:
                 raise InputError(
@@ -164,7 +168,7 @@ class Runner:
         return Chunk(subjects, trials, inputs | outputs, rates), state
 
     def _outputs(self, ends: Arrays) -> Arrays:
-        outputs = {
+        outputs: dict[str, Any] = {
             name: ends[name] for name in ("prior", "reward", "q", "variance") if name in ends
         }
         outputs["action"] = ends["action"].astype(np.int32)

@@ -134,7 +134,7 @@ class Wiring:
         for name in self.structure.state:
             group, variable = self.homes[name]
             residents.setdefault(group.name, {})[name] = variable
-        recorders = {}
+        recorders: dict[str, tuple[b2.StateMonitor, str]] = {}
         for group_name, variables in residents.items():
             monitor = b2.StateMonitor(
                 self.network[group_name],

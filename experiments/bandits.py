@@ -1,5 +1,6 @@
 """Tasks whose trials are independent, and so can be drawn beforehand."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -96,7 +97,7 @@ class Switching(Bandit):
     """
 
     means: Any = numbers((2.0, 6.0), depth=(1, 2))
-    switches: tuple[int, ...] = numbers((500,), 1, whole=True)
+    switches: Sequence[int] = numbers((500,), 1, whole=True)
     means_after: Any = numbers(None, depth=(2, 3))
 
     def __post_init__(self) -> None:
@@ -126,7 +127,7 @@ class RandomDots(_Drawn):
     sample as if the coherence were `assumed_coherence`, by default the mean of `coherences`.
     """
 
-    coherences: tuple[float, ...] = numbers((0.128,), 0, 1)
+    coherences: Sequence[float] = numbers((0.128,), 0, 1)
     assumed_coherence: float | None = number(None, high=1, above=0)
     sensitivity: float = number(15.0, above=0)
     duration: float = number(500.0, high=60_000, above=0)

@@ -1,6 +1,6 @@
 """What the columns of a user's table mean."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,17 +25,17 @@ class Columns(Checked):
     subject: str | None = text(None)
     block: str | None = text(None)
 
-    priors: tuple[str, ...] | None = several(None)
+    priors: Sequence[str] | None = several(None)
     report: str | None = text(None)
     confidence: str | float | None = instance(None, _LABEL, "a column or a number")
     stimulus: str | None = text(None)
     noise: float | None = number(None, above=0)
     stimulus_range: float | None = number(None, above=0)
 
-    states: tuple[Any, ...] | None = several(None, _LABEL, "labels")
-    actions: tuple[Any, ...] | None = several(None, _LABEL, "labels")
+    states: Sequence[Any] | None = several(None, _LABEL, "labels")
+    actions: Sequence[Any] | None = several(None, _LABEL, "labels")
     where: Mapping[str, Any] | None = instance(None, Mapping, "a mapping of columns to values")
-    require: tuple[str, ...] = several(())
+    require: Sequence[str] = several(())
     decimal: str | None = one_of(None, (".", ","))
 
     def __post_init__(self) -> None:

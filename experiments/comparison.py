@@ -64,7 +64,7 @@ def run_both(
 
     happened = driver["choice"].to_numpy() >= 0
     errors = {
-        f"max_{name}_error": float(np.abs(driver[name] - follower[name]).to_numpy()[happened].max())
+        f"max_{name}_error": float(abs(driver[name] - follower[name]).to_numpy()[happened].max())
         for name in ("posterior", "q")
     }
     passed = all(np.less_equal(list(errors.values()), experiment.task._tolerances))
@@ -72,7 +72,7 @@ def run_both(
         result.update(follower[["algorithm_choice", "margin"]])
         same = (driver["choice"] == follower["algorithm_choice"]).to_numpy()[happened]
         clear = follower["margin"].to_numpy()[happened] > NEAR_TIE
-        passed = passed and same[clear].all()
+        passed = passed and bool(same[clear].all())
         result.attrs |= {
             "same_choice_share": float(same.mean()),
             "near_tie_share": float(1 - clear.mean()),

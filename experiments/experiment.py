@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 from pwrl._fields import REQUIRED, Checked, instance, number, one_of, several
 from pwrl._streams import Streams
@@ -87,7 +88,9 @@ class Experiment(Checked):
         if isinstance(task, RandomDots):
             evidence = Evidence(task._n_samples, task.interval, task.threshold)
         if isinstance(task, Gridworld):
-            known = vars(task) | vars(task._grid) | {"filters": task.prior == "filter"}
+            known: dict[str, Any] = (
+                vars(task) | vars(task._grid) | {"filters": task.prior == "filter"}
+            )
             world = World(**{field.name: known[field.name] for field in fields(World)})
         plasticity = as_plasticity(self.settings)
         return Setup(

@@ -13,29 +13,34 @@ from pwrl.experiments.results import stamp
 from pwrl.experiments.simulation import run
 
 _BINS = 10
+_MEASURES = ["episode_return", "reached_goal"]
+_ALGORITHM_SHARE = 10  # its subjects are cheap, and a narrow band is the harder test
 
 
 def learning_curves(experiment: Experiment, workers: int | None, progress: bool) -> xr.Dataset:
     """Mean return and share of goals in bins of episodes, with 95% confidence intervals."""
     experiment = replace(experiment, keep=(), record=None)
     # With the same seed the two would walk the same paths, and the test would be empty.
-    independent = replace(as_algorithm(experiment), seed=experiment.seed ^ 1)
-    measures = ["episode_return", "reached_goal"]
-    runs = [run(x, workers, progress)[measures].astype(float) for x in (experiment, independent)]
-    both = xr.concat(runs, "engine").assign_coords(engine=list(ENGINES))
-    binned = both.coarsen(episode=max(1, both.sizes["episode"] // _BINS), boundary="trim").mean()
-
-    result, n = binned.mean("subject"), experiment.subjects
-    overlaps = []
-    for name in measures:
-        margin = stdtrit(n - 1, 0.975) * binned[name].std("subject", ddof=1) / np.sqrt(n)
-        result[f"{name}_margin"] = margin
-        overlaps.append(np.abs(result[name][0] - result[name][1]) <= margin.sum("engine"))
+    subjects = _ALGORITHM_SHARE * experiment.subjects
+    independent = replace(as_algorithm(experiment), seed=experiment.seed ^ 1, subjects=subjects)
+    curves = [_curves(run(x, workers, progress)) for x in (experiment, independent)]
+    result = xr.concat(curves, "engine").assign_coords(engine=list(ENGINES))
+    overlaps = [
+        np.abs(result[name][0] - result[name][1]) <= result[f"{name}_margin"].sum("engine")
+        for name in _MEASURES
+    ]
     return stamp(
         result,
         "learning-curves",
         to_table(experiment),
         seed=experiment.seed,
-        subjects=n,
         share_of_bands_that_overlap=float(np.mean(overlaps)),
     )
+
+
+def _curves(result: xr.Dataset) -> xr.Dataset:
+    n, width = result.sizes["subject"], max(1, result.sizes["episode"] // _BINS)
+    binned = result[_MEASURES].astype(float).coarsen(episode=width, boundary="trim").mean()
+    margins = stdtrit(n - 1, 0.975) * binned.std("subject", ddof=1) / np.sqrt(n)
+    curves = binned.mean("subject").drop_attrs()
+    return curves.assign({f"{name}_margin": margins[name] for name in _MEASURES}, subjects=n)

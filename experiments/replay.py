@@ -30,8 +30,6 @@ from pwrl.experiments.task import Arrays
 from pwrl.experiments.trials import Trials, read_trials
 from pwrl.learners.parameters import Learner
 
-_ACTIVITY_STEPS = 20  # between the samples that a phase's mean rate is taken from
-
 
 def replay(
     table: PathLike | pd.DataFrame,
@@ -136,11 +134,10 @@ def _run_circuit(
     bar: tqdm,
 ) -> None:
     n_blocks, length = blocks.rows.shape
-    interval = _ACTIVITY_STEPS * setup.circuit.dt
-    recording = Recording(tuple(range(length)), activity, interval) if activity else None
+    recording = Recording(tuple(range(length)), activity) if activity else None
     runner = Runner(setup, n_blocks, recording)
     phases = {name: steps for name, steps in runner.model.timeline.items() if steps}
-    sample_steps = np.arange(len(runner.times)) * _ACTIVITY_STEPS
+    sample_steps = np.round(runner.times / setup.circuit.dt)
 
     def feed(lanes: range, positions: range) -> Arrays:
         rows = blocks.rows[np.ix_(lanes, positions)]

@@ -114,7 +114,8 @@ def _run_circuit(experiment: Experiment, sink: Sink, workers: int) -> xr.Dataset
 
     def store(chunk: Chunk) -> bool:
         for name, values in chunk.rates.items():
-            rates[name][np.ix_(chunk.subjects, np.searchsorted(recorded, chunk.trials))] = values
+            places = np.searchsorted(recorded, chunk.trials)
+            rates[name][chunk.subjects.start : chunk.subjects.stop, places] = values
         return sink(chunk.subjects, chunk.trials, chunk.values)
 
     runner.run(experiment.feed, experiment.task._shape[0], store, workers)

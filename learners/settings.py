@@ -31,7 +31,7 @@ class Settings:
 def complete(learner: Learner, n_states: int, n_actions: int, **defaults: Any) -> Settings:
     """Fill in what the learner leaves open from a task's `defaults`, and check the whole."""
     given = {name: value for name, value in asdict(learner).items() if value is not None}
-    values = _DEFAULTS | {"alpha_unrewarded": learner.alpha} | defaults | given
+    values: dict[str, Any] = _DEFAULTS | {"alpha_unrewarded": learner.alpha} | defaults | given
 
     q0 = np.asarray(values["q0"], float)
     if q0.shape not in ((), (1,), (n_states,), (n_states, n_actions)):
@@ -47,4 +47,5 @@ def complete(learner: Learner, n_states: int, n_actions: int, **defaults: Any) -
         raise InputError(
             f"Tied values need 2 states and 2 actions, not {n_states} and {n_actions}. Untie them."
         )
-    return Settings(**values | {"q0": q0})
+    values["q0"] = q0
+    return Settings(**values)

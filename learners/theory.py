@@ -9,8 +9,8 @@ from scipy.special import logsumexp, ndtr
 from pwrl._fields import check_number
 from pwrl.errors import InputError, unknown
 from pwrl.learners.agents import make_agent
-from pwrl.learners.settings import Settings
 from pwrl.learners.rewards import RewardModel, get_reward_model
+from pwrl.learners.settings import Settings
 from pwrl.learners.updates import posterior
 
 _CONFUSIONS_APPLIED = {"pwrl": 0, "winner-takes-all": 1, "confidence-weighted": 2}

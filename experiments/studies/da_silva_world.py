@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
+from pwrl.experiments.collector import grid_coordinates
 from pwrl.experiments.experiment import Experiment
 from pwrl.experiments.gridworld import Gridworld
 from pwrl.experiments.studies.bench import Bench, Claim, show_share
@@ -92,7 +93,7 @@ def sampling_runs(bench: Bench) -> dict[str, xr.Dataset]:
     critical = (
         shown[["critical_q", "critical_sd"]]
         .isel(episode=slice(0, None, 5))
-        .assign_coords(result["visits"].coords)
+        .assign_coords(grid_coordinates(task).coords)
         .assign(
             route=("move", steps(routes[False][anchored])),
             forced_route=("move", steps(routes[True][anchored])),
@@ -144,7 +145,7 @@ def visit_claims(result: xr.Dataset) -> list[Claim]:
             "Every run learns to reach the goal",
             "always",
             show_share(goal.mean(), len(goal)),
-            goal.all(),
+            bool(goal.all()),
         ),
         Claim(
             "Not every run finds the best route",

@@ -207,12 +207,16 @@ def switch_detection_claims(result: xr.Dataset) -> list[Claim]:
 
 
 def online_em(bench: Bench) -> xr.Dataset:
-    """Section 5: dividing by the prior can take a probability out of [0, 1]."""
+    """Section 5: dividing by the prior can take a probability out of [0, 1].
+
+    That takes an alpha above the reward's overall chance over its chance in the unlikely state,
+    which is 0.14 / 0.9 here.
+    """
     task = Bandit(means=(0.9, 0.1), reward_model="bernoulli", rho=0.95, trials=500)
     runs, seed = bench.size(1000, 100), bench.seed
 
     def point(rule: str) -> xr.Dataset:
-        learner = Learner(rule, alpha=0.1)
+        learner = Learner(rule, alpha=0.2)
         result = simulate(task, learner, engine="algorithm", subjects=runs, seed=seed, **QUIET)
         q = result["q"].squeeze(drop=True)
         has_left = ((q < 0) | (q > 1)).any("state").cumsum("trial") > 0

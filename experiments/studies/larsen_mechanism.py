@@ -1,5 +1,7 @@
 """Figures 6 and 7 of Larsen et al. (2010): the circuit, and the landscape that PWRL descends."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
@@ -32,14 +34,10 @@ def one_trial(bench: Bench) -> xr.Dataset:
     for name, column in zip(("source", "target", "sign"), connections, strict=True):
         result[name] = ("projection", list(column))
 
-    # Eq. 6.7 adds the likelihood at a weight of 1, where the circuit derives a smaller one.
-    undo = Scale("likelihood->cortex", 1 / model.description.values["likelihood_gain"].item())
-    gentle = Circuit(c1=15, c2=25, output_tonic=40, dt=0.1, settle=2000)
-    task, learner = Bandit(means=(4.1, 3.9), trials=1), Learner(q0=(4.1, 3.9))
-    naive = run_both(
-        Experiment(task, learner, circuit=gentle, interventions=[undo], seed=bench.seed)
-    )
-    moved = np.log(naive["posterior"] / naive["prior"]).diff("state").to_numpy().ravel()
+    # Twice the pulse at the same weight: the circuit would otherwise halve the weight itself.
+    longer, same_weight = Circuit(reward=2 * Circuit().reward), [Scale("likelihood", 2)]
+    naive = run_both(replace(experiment, circuit=longer, interventions=same_weight, record=None))
+    moved = np.diff(np.log(naive["posterior"] / naive["prior"])).ravel()
     return result.assign_attrs(phases=run.attrs["phases"], times_counted=moved[0] / moved[1])
 
 
@@ -64,7 +62,7 @@ def one_trial_claims(result: xr.Dataset) -> list[Claim]:
     ]
     counted = result.attrs["times_counted"]
     claim = "Adding the log likelihood to the cortical input counts it once (eq. 6.7)"
-    measured = f"{counted:.1f} times in a {circuit.reward:g} ms pulse"
+    measured = f"only at one pulse length: twice as long counts it {counted:.2f} times"
     return [*claims, Claim(claim, "once", measured, abs(counted - 1) < 0.1)]
 
 

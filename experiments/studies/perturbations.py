@@ -34,7 +34,7 @@ class _Probe:
             seed=self.seed,
             **QUIET,
         ).squeeze("action", drop=True)
-        error = np.abs(result["posterior"].diff("engine")).max("state", skipna=False)
+        error = abs(result["posterior"].diff("engine")).max("state", skipna=False)
         q = result["q"].sel(engine="circuit", drop=True)
         late = q.isel(trial=slice(self.trials // 2, None)).mean("trial", skipna=False)
         return xr.Dataset(

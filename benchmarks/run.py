@@ -1,0 +1,101 @@
+"""Run the same circuit in pwrl, BrainPy and ANNarchy, side by side, and print Markdown tables.
+
+Needs Linux, two cores, and the `benchmark` extra. Every figure that is compared comes from this
+one run; the engines take turns, round after round, and each keeps its best time.
+"""
+
+import json
+import os
+import select
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+from workload import Workload
+
+ENGINES = ("pwrl", "brainpy", "annarchy")
+CASES = [Workload(1, 2, 5000), Workload(256, 2, 300), Workload(4096, 2, 100), Workload(1, 60, 2000)]
+SCALING = {
+    "base": (Workload(128, 2, 500), 1),
+    "ten times the trials": (Workload(128, 2, 5000), 1),
+    "ten times the subjects": (Workload(1280, 2, 500), 1),
+    "the same on two cores": (Workload(1280, 2, 500), 2),
+}
+ROUNDS = 5
+
+
+class Engine:
+    """A `measure.py` process, with the largest memory that it and its children have held."""
+
+    def __init__(self, name: str, workload: Workload, cores: int, cache: str) -> None:
+        sizes = (cores, workload.subjects, workload.states, workload.trials)
+        command = [sys.executable, Path(__file__).with_name("measure.py"), name, *map(str, sizes)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.process = psutil.Popen(command, env=os.environ | {"PWRL_CACHE": cache}, **pipes)
+        self.set_up = self._answer()["seconds"]
+        self.seconds, self.megabytes = np.inf, 0.0
+
+    def run(self) -> None:
+        print(file=self.process.stdin, flush=True)
+        while not select.select([self.process.stdout], [], [], 0.1)[0]:
+            with suppress(psutil.NoSuchProcess):
+                family = [self.process, *self.process.children(recursive=True)]
+                held = sum(member.memory_full_info().pss for member in family)
+                self.megabytes = max(self.megabytes, held / 1e6)
+        answer = self._answer()
+        self.seconds, self.q = min(self.seconds, answer["seconds"]), np.array(answer["q"])
+
+    def _answer(self) -> dict:
+        return json.loads(next(line for line in self.process.stdout if line.startswith("{")))
+
+
+def race(engines: list[Engine]) -> None:
+    for _ in range(ROUNDS):
+        for engine in engines:
+            engine.run()
+    for engine in engines:
+        engine.process.communicate()
+
+
+def compare_peers(cache: str) -> None:
+    print("| subjects | states | engine | million steps/s | set-up (s) | peak MB | pwrl's lead |")
+    print("|---|---|---|---|---|---|---|")
+    for workload in CASES:
+        engines = [Engine(name, workload, 1, cache) for name in ENGINES]
+        race(engines)
+        for name, engine in zip(ENGINES, engines, strict=True):
+            np.testing.assert_allclose(engine.q, engines[0].q, rtol=0, atol=1e-6, err_msg=name)
+            print(
+                f"| {workload.subjects:,} | {workload.states} | {name} "
+                f"| {workload.steps / engine.seconds / 1e6:.2f} | {engine.set_up:.1f} "
+                f"| {engine.megabytes:.0f} | {engine.seconds / engines[0].seconds:.2f} |",
+                flush=True,
+            )
+
+
+def scale(cache: str) -> None:
+    print("\n| pwrl | subjects | trials | cores | seconds | over base | peak MB |")
+    print("|---|---|---|---|---|---|---|")
+    engines = [Engine("pwrl", workload, cores, cache) for workload, cores in SCALING.values()]
+    race(engines)
+    for (label, (workload, cores)), engine in zip(SCALING.items(), engines, strict=True):
+        print(
+            f"| {label} | {workload.subjects:,} | {workload.trials:,} | {cores} "
+            f"| {engine.seconds:.2f} | {engine.seconds / engines[0].seconds:.2f} "
+            f"| {engine.megabytes:.0f} |"
+        )
+    code = "import pwrl; pwrl.simulate(pwrl.Switching(trials=1), circuit=pwrl.Circuit(tau_gp=12))"
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"PWRL_CACHE": cache}, check=True)
+    print(f"\nA new process, other parameters, first trial: {time.perf_counter() - started:.1f} s")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as empty_cache:
+        compare_peers(empty_cache)
+        scale(empty_cache)

@@ -1,0 +1,114 @@
+"""One run: its values, the two engines' agreement, and the nuclei within a trial."""
+
+import json
+import math
+from string import ascii_lowercase
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from pwrl.figures.style import CIRCUIT, LEARNERS, TRUTH, VALUE, GivenAxes, key, panels
+
+_MOST_CURVES = 7
+_ENGINE_KEY = {"algorithm": {}, "circuit": CIRCUIT}
+_NUCLEI = {"stn": "STN", "gp": "GP", "output": "output nuclei"}
+
+
+def _learner_name(result: xr.Dataset) -> str:
+    rule = json.loads(result.attrs["parameters"])["learner"]["rule"]
+    return LEARNERS.get(rule, (rule,))[0]
+
+
+def plot_values(ax: Axes, result: xr.Dataset) -> None:
+    """The first subject's values over trials; of many, those that moved the most."""
+    run = result.isel(subject=0).stack(pair=("state", "action"))
+    q = run["q"] if "engine" in run.dims else run["q"].expand_dims(engine=["algorithm"])
+    spread = q.std("trial").mean("engine").to_numpy()
+    every = max(1, run.sizes["trial"] // 50)
+    for number, pair in enumerate(np.sort(np.argsort(-spread)[:_MOST_CURVES])):
+        curve, colour = q.isel(pair=pair), f"C{number}"
+        ax.plot(run["trial"], curve.sel(engine="algorithm"), color=colour, linewidth=0.7)
+        if "circuit" in q["engine"]:
+            marks = curve.sel(engine="circuit")[::every]
+            ax.plot(marks["trial"], marks, color=colour, **CIRCUIT)
+        if "true_mean" in run:
+            ax.plot(run["trial"], run["true_mean"].isel(pair=pair), **TRUTH)
+    entries = (_ENGINE_KEY if "engine" in run.dims else {}) | (
+        {"true mean": TRUTH} if "true_mean" in run else {}
+    )
+    ax.margins(y=0.18)
+    if entries:
+        key(ax, entries, loc="upper center", ncols=3)
+    ax.set(
+        xlabel="trial" if "true_mean" in run else "move", ylabel=VALUE, title=_learner_name(result)
+    )
+
+
+def values(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    (ax,) = panels(axes, "a", 89, 60, "First subject. Each colour is one state and action.")
+    plot_values(ax, result)
+    return [ax]
+
+
+def agreement(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    note = (
+        f"Both engines learn freely from the same trials. a, b: first subject; in a each colour is "
+        f"one state and action (at most {_MOST_CURVES}). c: the largest difference on each trial, "
+        f"over {result.sizes['subject']} subject(s)."
+    )
+    all_axes = curves, scatter, errors = panels(
+        axes, "abc", 183, 62, note, width_ratios=(2, 1, 1.5)
+    )
+    plot_values(curves, result)
+
+    circuit, algorithm = (result["posterior"].sel(engine=x)[0] for x in ("circuit", "algorithm"))
+    scatter.plot([0, 1], [0, 1], **TRUTH)
+    scatter.plot(algorithm.values.ravel(), circuit.values.ravel(), rasterized=True, **CIRCUIT)
+    scatter.set(xlabel="posterior, algorithm", ylabel="posterior, circuit")
+
+    for name, label, colour in (("posterior", "posterior", "C2"), ("q", "value Q", "black")):
+        error = abs(result[name].diff("engine"))
+        worst = error.max([axis for axis in error.dims if axis != "trial"]).clip(1e-16)
+        errors.semilogy(
+            result["trial"], worst, ".", ms=1, color=colour, label=label, rasterized=True
+        )
+    errors.set(xlabel=curves.get_xlabel(), ylabel="absolute difference", ylim=(3e-17, 1))
+    errors.legend(loc="upper center", ncols=2, markerscale=5)
+    return all_axes
+
+
+def plot_rate(ax: Axes, result: xr.Dataset, population: str) -> None:
+    """One population's channels through a trial, with the phases shaded in turn."""
+    for number, (start, stop) in enumerate(json.loads(result.attrs["phases"]).values()):
+        ax.axvspan(start, stop, color="0.93" if number % 2 == 0 else "white", linewidth=0, zorder=0)
+    rate = result[f"{population}_rate"]
+    ax.plot(result["time"], rate, color="black" if rate.ndim == 1 else None)
+    ax.set_title(_NUCLEI.get(population, population.replace("_", " ")))
+    ax.margins(x=0)
+    if rate.max() < 1e-6:
+        ax.set_ylim(-0.05, 1)  # silent: do not magnify what is left of the last trial
+
+
+def describe_phases(result: xr.Dataset) -> str:
+    phases = json.loads(result.attrs["phases"])
+    return "Bands: " + ", ".join(f"{x} {a:g}–{b:g}" for x, (a, b) in phases.items()) + " ms."
+
+
+def activity(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    trial = result.isel(subject=0, recorded_trial=0)
+    names = [str(x).removesuffix("_rate") for x in result.data_vars if str(x).endswith("_rate")]
+    columns = min(len(names), 5)
+    rows = math.ceil(len(names) / columns)
+    cells = ascii_lowercase[: len(names)].ljust(rows * columns, ".")
+    layout = ";".join(cells[row * columns : (row + 1) * columns] for row in range(rows))
+    note = (
+        f"Trial {trial['recorded_trial'].item()} of the first subject. Each colour is a channel "
+        f"(blue first); pooled units are black. {describe_phases(result)}"
+    )
+    all_axes = panels(axes, layout, 183 if columns > 2 else 89, 34 * rows + 16, note)
+    for number, (ax, name) in enumerate(zip(all_axes, names, strict=True)):
+        plot_rate(ax, trial, name)
+        ax.set_xlabel("time (ms)" if number + columns >= len(names) else "")
+        ax.set_ylabel("" if number % columns else "rate (a.u.)")
+    return all_axes

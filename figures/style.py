@@ -1,0 +1,88 @@
+"""One look for every figure. Nothing here touches pyplot or matplotlib's global settings."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from string import ascii_lowercase
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
+
+from pwrl._system import PathLike, atomic
+from pwrl.errors import InputError
+
+BLUE, VERMILION, GREEN, PINK, ORANGE, SKY = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+)
+# Name, colour and line style.
+LEARNERS = {
+    "winner-takes-all": ("winner takes all", ORANGE, "--"),
+    "confidence-weighted": ("confidence weighted", SKY, "-."),
+    "pwrl": ("PWRL", GREEN, "-"),
+    "pwrl-variance": ("PWRL with variance", BLUE, "--"),
+    "pwrl-cusum": ("PWRL with switch detector", VERMILION, "-"),
+    "student-t": ("PWRL, Student t", PINK, ":"),
+    "online-em": ("online EM", "black", "--"),
+}
+Look = dict[str, Any]  # properties of a line
+CIRCUIT: Look = {"linestyle": "none", "marker": "o", "markerfacecolor": "none"}
+TRUTH: Look = {"color": "0.45", "linestyle": ":", "linewidth": 0.8}
+THEORY: Look = {"color": "black", "linestyle": "--", "linewidth": 0.7}
+VALUE = "value Q (reward units)"
+
+GivenAxes = Sequence[Axes] | Axes | None
+
+
+def style() -> AbstractContextManager[None]:
+    return matplotlib.style.context(["default", Path(__file__).with_name("pwrl.mplstyle")])
+
+
+def panels(
+    axes: GivenAxes, layout: str, width: float, height: float, note: str, **grid: Any
+) -> list[Axes]:
+    """The user's axes, or lettered new ones in a mosaic such as "ab;cd", with a note below.
+
+    Sizes are in mm; a journal's column is 89 wide, and two are 183.
+    """
+    letters = [letter for letter in ascii_lowercase if letter in layout]
+    if axes is not None:
+        given = list(np.ravel(np.array(axes, object)))
+        if len(given) != len(letters):
+            raise InputError(f"This figure needs {len(letters)} axes, not {len(given)}.")
+        return given
+    figure = Figure((width / 25.4, height / 25.4), layout="constrained")
+    mosaic = figure.subplot_mosaic(layout, **grid)
+    figure.supxlabel(textwrap.fill(note, int(0.86 * width)), color="0.25")
+    for letter, panel in mosaic.items() if len(letters) > 1 else ():
+        corner = offset_copy(panel.transAxes, figure, -12, 5, "points")
+        panel.text(0, 1, letter, transform=corner, fontweight="bold", fontsize=8)
+    return [mosaic[letter] for letter in letters]
+
+
+def key(ax: Axes, entries: dict[str, Look], **options: Any) -> None:
+    """A legend of line styles, in grey unless an entry has a colour."""
+    handles = [Line2D([], [], label=x, **{"color": "0.3", **look}) for x, look in entries.items()]
+    ax.legend(handles=handles, **options)
+
+
+def true_means(ax: Axes, means: Iterable[Any]) -> None:
+    for mean in means:
+        ax.axhline(float(mean), zorder=0, **TRUTH)
+
+
+def save(figure: Figure, stem: PathLike, formats: Sequence[str] = ("pdf", "png")) -> None:
+    """Write `stem.pdf` and `stem.png`, or other formats, with their text left editable."""
+    for extension in formats:
+        with style(), atomic(f"{stem}.{extension}") as scratch:
+            figure.savefig(scratch, format=extension)

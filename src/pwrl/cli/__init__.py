@@ -1,0 +1,52 @@
+"""The command line. Each module here adds its commands to the parser."""
+
+import argparse
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from pwrl.cli import compare, figures, runs, tables
+from pwrl.errors import PwrlError
+
+__all__: list[str] = []
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit with 0 on success, 1 if the outcome is bad, 2 on an error, 130 if stopped."""
+    parser = argparse.ArgumentParser(
+        prog="pwrl", description="Posterior weighted reinforcement learning in the basal ganglia."
+    )
+    parser.add_argument("--version", action="version", version=f"pwrl {version('pwrl')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (compare, runs, tables, figures):
+        module.add_commands(commands)
+    options = parser.parse_args(arguments)
+
+    log, handler = logging.getLogger("pwrl"), logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    # A batch system stops a job with SIGTERM, which should clean up as Ctrl-C does.
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return options.run(options) or 0
+    except (PwrlError, OSError, MemoryError) as error:
+        print(f"pwrl: {_explain(error)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("pwrl: stopped.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+        log.removeHandler(handler)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer subjects or trials."
+    if isinstance(error, OSError) and error.filename:
+        return (
+            f"{error.filename}: {error.strerror}. Check the path, its permissions and free space."
+        )
+    return str(error)

@@ -1,0 +1,34 @@
+"""What several commands share."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+
+def add_command(
+    commands: Any, name: str, run: Callable[[argparse.Namespace], int | None], out: str
+) -> argparse.ArgumentParser:
+    # Abbreviations are off: one that works today would break when an option is added.
+    parser = commands.add_parser(
+        name, help=run.__doc__, description=run.__doc__, allow_abbrev=False
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument(
+        "--out", type=Path, default=Path(out), help=f"where to write (default: {out})"
+    )
+    return parser
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--workers", type=int, metavar="N", help="cores to use (default: all)")
+
+
+def draw_all(result: xr.Dataset, folder: Path, prefix: str = "") -> None:
+    """Write every figure that a result has."""
+    from pwrl.figures import draw, save, views  # matplotlib is slow to import
+
+    for view in views.views_of(result):
+        save(draw(result, view), folder / f"{prefix}{view}")

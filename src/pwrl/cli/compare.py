@@ -1,0 +1,129 @@
+"""`pwrl compare`: the circuit against the algorithm on the three tasks."""
+
+import argparse
+import json
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pwrl._fields import check_keys, check_number
+from pwrl._system import write_text
+from pwrl.circuit.recording import Recording
+from pwrl.cli.common import add_command, add_workers, draw_all
+from pwrl.errors import InputError, unknown
+from pwrl.experiments.comparison import run_both
+from pwrl.experiments.config import Table, read_config, to_experiment
+from pwrl.experiments.experiment import Experiment
+from pwrl.experiments.learning_curves import learning_curves
+from pwrl.experiments.results import FORMAT_VERSION, save
+
+# Where the comparison departs from the defaults of the task and of the learner. At rho 0.9 a
+# learned variance follows a switch; at alpha 0.05 the goal is seldom found in 100 episodes.
+_PRESETS: dict[str, tuple[Table, Table]] = {
+    "bandit": ({}, {}),
+    "switching": ({"rho": 0.9}, {}),
+    "gridworld": ({}, {"alpha": 0.2}),
+}
+_SHARED = ("seed", "subjects", "learner", "policy", "circuit", "interventions", "record")
+_CURVE_SUBJECTS = 16
+_ERRORS = ("max_posterior_error", "max_q_error")
+_CHOICES = ("same_choice_share", "near_tie_share", "clear_choices_that_differ")
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "compare", compare, "results/compare")
+    parser.add_argument(
+        "tasks", nargs="*", metavar="TASK", help=f"{', '.join(_PRESETS)} (default: all)"
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="default: the configuration's, or 0")
+    parser.add_argument("--config", type=Path, metavar="FILE.toml", help="see docs/commands.md")
+    add_workers(parser)
+
+
+def compare(options: argparse.Namespace) -> int:
+    """Run the circuit and the algorithm on the same trials, and check that they agree."""
+    config = read_config(options.config) if options.config else {}
+    check_keys(config, [*_SHARED, *_PRESETS, "curve_subjects"], "the configuration")
+    if options.seed is not None:
+        config["seed"] = options.seed
+    n_curves = check_number(
+        "curve_subjects", config.get("curve_subjects", _CURVE_SUBJECTS), 2, whole=True
+    )
+    names = list(dict.fromkeys(options.tasks or _PRESETS))
+    # Every section is checked before any runs, so that a slip in the last costs no waiting.
+    experiments = {x: _experiment(x, config) for x in (*names, *filter(config.get, _PRESETS))}
+    options.out.mkdir(parents=True, exist_ok=True)
+
+    print(
+        f"{'task':<11}{'learner':<21}{'trials':>7}{'posterior':>11}{'Q':>10}{'seconds':>9}  agree"
+    )
+    summary: Table = {}
+    for name in names:
+        runs = {name: experiments[name]}
+        learner = runs[name].learner
+        if name == "switching" and learner and learner.rule == "pwrl":
+            runs["switching-variance"] = replace(
+                runs[name], learner=replace(learner, rule="pwrl-variance")
+            )
+        facts = [_run(name, stem, experiment, options) for stem, experiment in runs.items()]
+        summary[name] = {key: max(fact[key] for fact in facts) for key in _ERRORS}
+        summary[name] |= {
+            "passed": all(fact["passed"] for fact in facts),
+            "format_version": FORMAT_VERSION,
+        }
+        summary[name] |= {key: facts[0][key] for key in _CHOICES if key in facts[0]}
+        if name == "gridworld":
+            summary[name] |= _drive_apart(
+                replace(runs[name], subjects=n_curves), summary[name], options
+            )
+    write_text(options.out / "summary.json", json.dumps(summary, indent=2) + "\n")
+    print(f"Datasets, figures and summary.json are in {options.out}.")
+    return 0 if all(entry["passed"] for entry in summary.values()) else 1
+
+
+def _experiment(name: str, config: Table) -> Experiment:
+    if name not in _PRESETS:
+        raise unknown("task", name, _PRESETS)
+    for section in (name, "learner"):
+        if not isinstance(config.get(section, {}), dict):
+            raise InputError(f"Write {section} as a section: [{section}].")
+    task, learner = _PRESETS[name]
+    experiment = to_experiment(
+        {key: config[key] for key in _SHARED if key in config}
+        | {"task": task | config.get(name, {}) | {"kind": name}}
+        | {"learner": learner | config.get("learner", {})}
+    )
+    # Late enough for the values to differ. An episode has at least one move.
+    task_length = getattr(experiment.task, "episodes", experiment.task._shape[0])
+    trial = min(200, task_length - 1)
+    return replace(experiment, record=experiment.record or Recording([trial]))
+
+
+def _run(task: str, stem: str, experiment: Experiment, options: argparse.Namespace) -> Table:
+    started = time.perf_counter()
+    result = run_both(experiment, options.workers, progress=True)
+    seconds, facts = time.perf_counter() - started, result.attrs
+    save(result, options.out / f"{stem}.nc")
+    draw_all(result, options.out, f"{stem}-")
+    print(
+        f"{task:<11}{experiment.settings.rule:<21}{result.sizes['trial']:>7}"
+        f"{facts['max_posterior_error']:>11.1e}{facts['max_q_error']:>10.1e}{seconds:>9.1f}  "
+        f"{'yes' if facts['passed'] else 'NO'}"
+    )
+    return facts
+
+
+def _drive_apart(experiment: Experiment, facts: Table, options: argparse.Namespace) -> Table:
+    curves = learning_curves(experiment, options.workers, progress=True)
+    save(curves, options.out / "gridworld-curves.nc")
+    draw_all(curves, options.out, "gridworld-")
+    overlap = curves.attrs["share_of_bands_that_overlap"]
+    circuit, algorithm = curves["reached_goal"].isel(episode=-1).to_numpy().tolist()
+    print(
+        f"  The algorithm would make the circuit's choice on {facts['same_choice_share']:.2%} of "
+        f"moves; {facts['near_tie_share']:.2%} are near-ties.\n"
+        f"  Driving apart, {overlap:.0%} of their confidence bands overlap; by the end the circuit "
+        f"reaches the goal in {circuit:.0%} of episodes, the algorithm in {algorithm:.0%}."
+    )
+    return {"share_of_bands_that_overlap": overlap, "final_goal_share": circuit}

@@ -1,0 +1,77 @@
+"""`pwrl simulate` and `pwrl sweep`: what a configuration file describes."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pwrl.circuit.recording import Recording
+from pwrl.cli.common import add_command, add_workers, draw_all
+from pwrl.errors import InputError
+from pwrl.experiments.config import Table, read_config, to_experiment
+from pwrl.experiments.results import save
+from pwrl.experiments.simulation import run
+from pwrl.experiments.sweep import run_sweep
+
+
+def add_commands(commands: Any) -> None:
+    parsers = {
+        x.__name__: add_command(commands, x.__name__, x, f"results/{x.__name__}")
+        for x in (simulate, sweep)
+    }
+    for parser in parsers.values():
+        parser.add_argument("config", type=Path, metavar="CONFIG.toml", help="see docs/commands.md")
+        add_workers(parser)
+    parsers["simulate"].add_argument(
+        "--seed", type=int, metavar="N", help="default: the configuration's, or 0"
+    )
+    parsers["sweep"].add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on"
+    )
+
+
+def simulate(options: argparse.Namespace) -> None:
+    """Run any task with interventions and recordings; save the dataset and plot the rates."""
+    config = read_config(options.config)
+    if options.seed is not None:
+        config["seed"] = options.seed
+    experiment = to_experiment(config)
+    if experiment.engine == "circuit" and not experiment.record:
+        experiment = replace(experiment, record=Recording())
+    options.out.mkdir(parents=True, exist_ok=True)
+    result = run(experiment, options.workers, progress=True)
+    save(result, options.out / "simulation.nc")
+    draw_all(result, options.out)
+    if "in_range" in result and not result["in_range"].all():
+        print(
+            f"{int((~result['in_range']).sum()):,} trial(s) left the operating range; see in_range."
+        )
+    print(f"simulation.nc and its figures are in {options.out}.")
+
+
+def sweep(options: argparse.Namespace) -> int:
+    """Run a grid of parameters times seeds; the same command resumes after any interruption."""
+    config = read_config(options.config)
+    grid, seeds = config.pop("sweep", {}), config.pop("seeds", 1)
+    if not isinstance(grid, dict):
+        raise InputError(
+            "Write the grid as a section, [sweep], with lines like task.rho = [0.6, 0.8]."
+        )
+    over = _flatten(grid)
+    seeds = over.pop("seeds", seeds)
+    result = run_sweep(config, over, seeds, options.out, options.scheduler, options.workers, True)
+    failed = result["failure"] != ""
+    print(
+        f"{int((~failed).sum())} of {failed.size} parts succeeded; see {options.out / 'sweep.nc'}."
+    )
+    return int(failed.all())
+
+
+def _flatten(table: Table, prefix: str = "") -> Table:
+    """TOML reads an unquoted task.rho as a table within a table."""
+    flat: Table = {}
+    for key, value in table.items():
+        flat |= (
+            _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat

@@ -1,0 +1,233 @@
+"""`pwrl replay` and `pwrl fit`: a user's own trials."""
+
+import argparse
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from pwrl._fields import build, check_keys
+from pwrl.circuit.parameters import Circuit
+from pwrl.cli.common import add_command, add_workers, draw_all
+from pwrl.errors import InputError
+from pwrl.experiments.columns import Columns
+from pwrl.experiments.config import read_config
+from pwrl.experiments.experiment import ENGINES
+from pwrl.experiments.fitting import DEFAULT_LEARNERS, FITTABLE, PARAMETERS, fit_trials
+from pwrl.experiments.replay import beside, replay_trials
+from pwrl.experiments.results import load, save
+from pwrl.experiments.sheet import write_csv
+from pwrl.experiments.trials import Trials, read_trials
+from pwrl.learners.parameters import RULES, Learner
+from pwrl.learners.rewards import REWARD_MODELS
+
+
+def _list(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",")]
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(item) for item in _list(text)]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number or a list such as 6,2"
+        ) from None
+
+
+def _number_or_column(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _condition(text: str) -> tuple[str, list[str]]:
+    column, equals, values = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form COLUMN=VALUE")
+    return column, _list(values)
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "replay", replay, "results/replay.csv")
+    add = parser.add_argument
+    add("--engine", choices=ENGINES, default="circuit", help="default: circuit")
+    add("--learner", dest="rule", choices=RULES, default="pwrl", help="default: pwrl")
+    add("--alpha", type=float, metavar="A", help="learning rate (default: 0.05)")
+    add(
+        "--alpha-unrewarded",
+        type=float,
+        metavar="A",
+        help="its own rate when the reward is not above 0",
+    )
+    add("--variance-floor", type=float, metavar="V", help="of pwrl-variance (default: 1e-6)")
+    add(
+        "--fits",
+        type=Path,
+        metavar="DIR",
+        help="use each subject's parameters from this `pwrl fit`",
+    )
+    add(
+        "--activity",
+        type=_list,
+        default=(),
+        metavar="POPULATION,...",
+        help="add mean rates by phase",
+    )
+    add("--config", type=Path, metavar="FILE.toml", help="a file with a [circuit] section")
+    add_workers(parser)
+    _add_table_options(parser)
+
+    parser = add_command(commands, "fit", fit, "results/fit")
+    add = parser.add_argument
+    add(
+        "--learner",
+        dest="rules",
+        choices=FITTABLE,
+        nargs="+",
+        action="extend",
+        help="default: the first three",
+    )
+    add(
+        "--separate-rates", action="store_true", help="fit one rate after reward and one after none"
+    )
+    add("--recover", action="store_true", help="simulate the fits and fit those again")
+    add("--seed", type=int, default=0, metavar="N", help="of --recover (default: 0)")
+    _add_table_options(parser)
+
+
+def _add_table_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("table", type=Path, metavar="TABLE", help="CSV or TSV, with a row for each trial")
+    add("--reward-model", choices=list(REWARD_MODELS), help="default: normal")
+    add("--q0", type=_numbers, metavar="V[,V...]", help="initial values: one, or one per state")
+    add("--v0", type=float, metavar="V", help="assumed or initial variance of rewards (default: 1)")
+    add(
+        "--tied", action="store_true", default=None, help="tie the values of a symmetric 2 x 2 task"
+    )
+
+    add = parser.add_argument_group("what the columns mean (docs/tables.md)").add_argument
+    for role in ("reward", "action", "subject", "block"):
+        add(f"--{role}", metavar="COLUMN", help=f"default: {role}")
+    add("--priors", type=_list, metavar="COLUMN,...", help="default: prior_0,prior_1,...")
+    add("--report", metavar="COLUMN", help="the state that the subject reported")
+    add(
+        "--confidence",
+        type=_number_or_column,
+        metavar="COLUMN|P",
+        help="the chance that it is right",
+    )
+    add("--stimulus", metavar="COLUMN", help="signed strength; positive is the second state")
+    add("--noise", type=float, metavar="SD", help="sensory noise (default: fitted from --report)")
+    add("--stimulus-range", type=float, metavar="X", help="default: the largest strength")
+    add("--states", type=_list, metavar="LABEL,...", help="all the states, in order")
+    add("--actions", type=_list, metavar="LABEL,...", help="all the actions, in order")
+    add(
+        "--where",
+        type=_condition,
+        action="append",
+        metavar="COLUMN=VALUE[,...]",
+        help="use only these rows",
+    )
+    add(
+        "--require", action="append", metavar="COLUMN", help="a trial that lacks it had no response"
+    )
+    add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',', if that is ambiguous")
+
+
+def _given(kind: type, options: argparse.Namespace) -> dict[str, Any]:
+    values = {field.name: getattr(options, field.name, None) for field in fields(kind)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _columns(options: argparse.Namespace) -> Columns:
+    where = dict(options.where or ())
+    if len(where) < len(options.where or ()):
+        raise InputError("--where names a column twice. List its values together: COLUMN=A,B.")
+    return Columns(**dict(_given(Columns, options), where=where or None))
+
+
+def replay(options: argparse.Namespace) -> None:
+    """Pass a table of trials through the circuit or the algorithm."""
+    if options.out.resolve() == options.table.resolve():
+        raise InputError("--out is the table itself, which would be lost. Name another file.")
+    config = read_config(options.config) if options.config else {}
+    check_keys(config, ["circuit"], "the configuration")
+    trials, added = replay_trials(
+        options.table,
+        Learner(**_given(Learner, options)),
+        options.engine,
+        _columns(options),
+        build(Circuit, config.get("circuit", {}), "[circuit]"),
+        load(options.fits / "fit.nc") if options.fits else None,
+        options.activity,
+        options.workers,
+        progress=True,
+    )
+    write_csv(beside(trials.selected.tidied(), added), options.out)
+    print(f"{len(trials.reward):,} trials replayed; see {options.out}.")
+
+
+def fit(options: argparse.Namespace) -> None:
+    """Fit learners to each subject's choices, and compare them."""
+    template, columns = Learner(**_given(Learner, options)), _columns(options)
+    trials = read_trials(options.table, columns, template.reward_model or "normal")
+    rules = options.rules or DEFAULT_LEARNERS
+    result = fit_trials(
+        trials,
+        columns,
+        template,
+        rules,
+        options.separate_rates,
+        options.recover,
+        options.seed,
+        True,
+    )
+    save(result, options.out / "fit.nc")
+    measures = [
+        x for x in (*PARAMETERS, "log_likelihood", "bic", "n_trials", "at_bound") if x in result
+    ]
+    fits = result[measures].to_dataframe(["subject", "learner"]).reset_index()
+    write_csv(fits, options.out / "fits.csv")
+    write_csv(_regressors(trials, result), options.out / "regressors.csv")
+    draw_all(result, options.out)
+
+    totals = fits.groupby("learner", sort=False)[["log_likelihood", "bic"]].sum()
+    totals["best_for"] = (result["bic"].idxmin("learner") == result["learner"]).sum("subject")
+    print(totals.round(1).to_string(index_names=False))
+    if options.recover:
+        _report_recovery(result, options.out)
+    print(f"fits.csv, regressors.csv, fit.nc and the figures are in {options.out}.")
+
+
+def _regressors(trials: Trials, result: xr.Dataset) -> pd.DataFrame:
+    rows, tables = trials.selected.tidied(), []
+    for rule in result["learner"].to_numpy():
+        added: dict[str, Any] = {"learner": rule}
+        for name in ("posterior", "q", "prediction_error", "value"):
+            for column in result[name].sel(learner=rule).T:
+                added[f"{name}_{column[result[name].dims[-1]].item()}"] = column.to_numpy()
+        tables.append(beside(rows, added))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _report_recovery(result: xr.Dataset, folder: Path) -> None:
+    recovered = result[[x for x in result.data_vars if str(x).startswith("recovered_")]]
+    write_csv(
+        recovered.to_dataframe(["subject", "generator", "learner"]).reset_index(),
+        folder / "recovery.csv",
+    )
+    print("\nModel recovery: share of subjects simulated from each row whom each column fits best")
+    print(result["model_recovery"].to_pandas().round(2).to_string(index_names=False))
+    if result.sizes["subject"] > 2:
+        same = result.sel(generator=result["learner"])
+        correlations = {
+            name: xr.corr(same[name], same[f"recovered_{name}"], "subject").to_pandas()
+            for name in PARAMETERS
+            if name in result
+        }
+        print("\nParameter recovery: correlation of simulated and recovered values")
+        print(pd.DataFrame(correlations).round(2).to_string(index_names=False))

@@ -1,0 +1,160 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pwrl
+
+TABLE = "subject,prior_0,prior_1,action,reward,note\n=1+1,0.9,0.1,0,1,@x\n=1+1,0.2,0.8,1,0,007\n"
+SMALL = """
+curve_subjects = 2
+bandit.trials = 50
+switching = { trials = 60, switches = [30] }
+gridworld = { map_file = "map.txt", episodes = 4 }
+"""
+
+
+def test_compare_writes_everything_for_every_task(command, tmp_path):
+    (tmp_path / "map.txt").write_text("S . D\n. . G\n", encoding="utf-8-sig")
+    (tmp_path / "small.toml").write_text(SMALL, encoding="utf-8-sig", newline="\r\n")
+    status, stdout, _ = command("compare", "--config", "small.toml", "--seed", 3, "--out", "out")
+    assert status == 0
+    assert "pwrl-variance" in stdout
+    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    assert list(summary) == ["bandit", "switching", "gridworld"]
+    for task, entry in summary.items():
+        result = pwrl.load(tmp_path / "out" / f"{task}.nc")
+        assert entry["passed"] is True
+        assert 0 < abs(result.q.diff("engine")).max() <= entry["max_q_error"] < 1e-4
+        assert result.seed == 3
+    for figure in (
+        "bandit-agreement",
+        "bandit-activity",
+        "gridworld-maps",
+        "gridworld-belief",
+        "gridworld-curves",
+    ):
+        assert (tmp_path / "out" / f"{figure}.pdf").read_bytes().startswith(b"%PDF")
+        assert (tmp_path / "out" / f"{figure}.png").exists()
+
+
+def test_compare_exits_non_zero_on_a_mismatch(command, tmp_path):
+    (tmp_path / "hasty.toml").write_text(
+        "bandit.trials = 30\ncircuit = { settle = 50, check_range = false }"
+    )
+    status, stdout, _ = command("compare", "bandit", "--config", "hasty.toml", "--out", ".")
+    assert (status, "NO" in stdout) == (1, True)
+    assert json.loads((tmp_path / "summary.json").read_text())["bandit"]["passed"] is False
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "message"),
+    [
+        ("compare --config c.toml", "[circuit]\ntau_stm = 3", "Did you mean 'tau_stn'"),
+        ("compare bandit --config c.toml", "[gridworld]\nslipp = 3", "Did you mean 'slip'"),
+        ("compare --config c.toml", "sead = 3", "Did you mean 'seed'"),
+        ("compare --config c.toml", "bandit = 3", "as a section"),
+        ("compare --config c.toml", "rho = = 3", "not valid TOML"),
+        ("compare bandt", "", "Did you mean 'bandit'"),
+        ("compare --seed -1", "", "at least 0"),
+        ("simulate missing.toml", "", "missing.toml: No such file"),
+        ("simulate c.toml", 'task = "bandit"', "kind = 'bandit'"),
+        (
+            "simulate c.toml",
+            '[[interventions]]\nkind = "scale"\ntarget = "gp"',
+            "lacks the key 'factor'",
+        ),
+        ("simulate c.toml", '[interventions]\nkind = "scale"', "double brackets"),
+        ("sweep c.toml", "seed = 1", "`seeds`"),
+        ("figures larsen-9", "", "Unknown figure"),
+        ("replay c.toml --out c.toml", "", "would be lost"),
+        ("fit c.toml", "prior_0,reward\n1,1", "only one action"),
+    ],
+)
+def test_bad_input_gets_one_clear_message(command, tmp_path, arguments, config, message):
+    (tmp_path / "c.toml").write_text(config)
+    status, _, stderr = command(*arguments.split())
+    assert status == 2
+    assert message in stderr
+    assert len(stderr.splitlines()) == 1
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["c.toml"]
+
+
+def test_replay_keeps_rows_text_and_precision(command, tmp_path):
+    (tmp_path / "t.csv").write_text(TABLE)
+    status, *_ = command(
+        "replay", "t.csv", "--engine", "algorithm", "--alpha", 0.5, "--q0", "0,1", "--out", "r.csv"
+    )
+    result = pd.read_csv(tmp_path / "r.csv", dtype={"note": str}, float_precision="round_trip")
+    assert status == 0
+    assert list(result)[6:] == ["posterior_0", "posterior_1", "q_0", "q_1"]
+    assert (list(result.subject), list(result.note)) == (["'=1+1"] * 2, ["'@x", "007"])
+    assert result.posterior_0[0] == pytest.approx(0.9 / (0.9 + 0.1 * np.exp(0.5)), abs=1e-15)
+
+
+def test_a_refused_table_leaves_the_old_output(command, tmp_path):
+    (tmp_path / "t.csv").write_text(TABLE.replace("0.2", "x"))
+    (tmp_path / "r.csv").write_text("precious")
+    status, _, stderr = command("replay", "t.csv", "--out", "r.csv")
+    assert (status, (tmp_path / "r.csv").read_text()) == (2, "precious")
+    assert "Line 3" in stderr
+    assert "prior_0" in stderr
+
+
+def test_fit_writes_its_tables_and_they_replay(command, tmp_path):
+    rng = np.random.default_rng(1)
+    columns = {name: rng.integers(1, 3, 120) for name in ("Who", "Said", "Key")}
+    pd.DataFrame(columns | {"reward": rng.integers(2, size=120)}).to_csv(
+        tmp_path / "t.tsv", sep="\t"
+    )
+    table = [
+        "t.tsv",
+        "--subject",
+        "who",
+        "--action",
+        "key",
+        "--report",
+        "said",
+        "--confidence",
+        0.8,
+    ]
+    model = [
+        "--reward-model",
+        "bernoulli",
+        "--q0",
+        0.5,
+        "--learner",
+        "pwrl",
+        "--learner",
+        "winner-takes-all",
+    ]
+    assert command("fit", *table, *model, "--recover", "--out", "fit")[0] == 0
+    fits = pd.read_csv(tmp_path / "fit" / "fits.csv")
+    assert list(fits)[:6] == ["subject", "learner", "alpha", "beta", "log_likelihood", "bic"]
+    assert len(fits) == 4
+    for name in ("comparison.pdf", "recovery.png", "recovery.csv"):
+        assert (tmp_path / "fit" / name).exists()
+
+    assert (
+        command("replay", *table, "--fits", "fit", "--engine", "algorithm", "--out", "r.csv")[0]
+        == 0
+    )
+    regressors = pd.read_csv(tmp_path / "fit" / "regressors.csv").query("learner == 'pwrl'")
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "r.csv").q_2, regressors.q_2)
+    assert "prediction_error_1" in regressors
+
+
+@pytest.mark.parametrize("name", ["bandit", "beta", "random-dots", "stimulation"])
+def test_the_example_simulations(command, tmp_path, root, name):
+    assert command("simulate", root / "examples" / f"{name}.toml", "--out", ".")[0] == 0
+    result = pwrl.load(tmp_path / "simulation.nc")
+    assert result.stn_rate.max() > 1
+    assert bool(result.in_range.all()) == (name != "beta")
+    assert (tmp_path / "activity.png").exists()
+
+
+def test_the_example_sweep(command, tmp_path, root):
+    assert command("sweep", root / "examples" / "sweep.toml", "--out", ".")[0] == 0
+    q = pwrl.load(tmp_path / "sweep.nc").final_q.sel(task_rho=0.8, state=0, action=0)
+    np.testing.assert_allclose(q.median(["seed", "subject"]), [5.2, 6], atol=0.15)

@@ -1,0 +1,168 @@
+"""A small version of every figure, and its main result."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.image import imread
+
+import pwrl
+from pwrl.cli import main
+from pwrl.experiments.studies.catalogue import STUDIES
+from pwrl.experiments.studies.decisions import _read_monkeys
+from pwrl.experiments.studies.perturbations import linear_onset
+from pwrl.experiments.studies.walks import booked_rewards
+from pwrl.figures import draw
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("figures")
+    assert main(["figures", "--quick", "--out", str(folder)]) == 0
+    return folder
+
+
+@pytest.fixture
+def study(folder):
+    return lambda name: pwrl.load(folder / "results" / f"{name}-quick.nc")
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_each_figure_has_a_journals_width_and_its_numbers(folder, name):
+    assert round(imread(folder / f"{name}.png").shape[1] / 250 * 25.4) in (89, 183)
+    assert b"FontFile2" in (folder / f"{name}.pdf").read_bytes()  # TrueType, so editable
+    assert len(pd.read_csv(folder / f"{name}.csv")) > 1
+
+
+def test_restyling_simulates_nothing(folder, monkeypatch):
+    monkeypatch.setattr("pwrl.experiments.studies.catalogue.Bench", None)
+    assert main(["figures", "larsen-1", "--quick", "--svg", "--out", str(folder)]) == 0
+    assert "confidence ρ</text>" in (folder / "larsen-1.svg").read_text(encoding="utf-8")
+
+
+def test_a_figure_can_be_drawn_on_the_users_axes(study):
+    figure = Figure()
+    assert draw(study("larsen-1"), axes=figure.subplots()) is figure
+    with pytest.raises(pwrl.InputError, match="needs 2 axes"):
+        draw(study("larsen-7"), axes=figure.axes)
+
+
+def test_claims_are_judged_from_the_results(folder):
+    holds = pd.read_csv(folder / "claims.csv").groupby("figure").holds.agg(list)
+    assert holds["larsen-6"] == ["yes", "yes", "yes", "no"]
+    assert holds["exploration"] == ["no", "no"]
+    for name in (
+        "larsen-4",
+        "larsen-7",
+        "online-em",
+        "switch-detection",
+        "normality",
+        "constant-alpha",
+    ):
+        assert set(holds[name]) == {"yes"}
+
+
+@pytest.mark.parametrize("name", ["larsen-1", "larsen-2", "larsen-3"])
+def test_final_values_lie_on_the_theory(study, name):
+    result = study(name).sel(reward_model="normal")
+    assert abs(result.final_q.diff("engine")).max() < 1e-4
+    assert abs(result.final_q - result.theory).sel(rho=slice(0.75, 1)).mean() < 0.3
+
+
+def test_the_expected_path_of_winner_takes_all_is_the_closed_form(study):
+    path = study("larsen-4").theory.isel(panel=0, state=0)[:500]
+    np.testing.assert_allclose(path, 2.8 + 1.2 * (1 - 0.05 / 2) ** np.arange(1, 501))
+
+
+def test_both_engines_end_correct_in_the_same_runs(study):
+    assert (study("larsen-5").correct.diff("engine") == 0).all()
+
+
+def test_the_diagram_has_the_papers_signs(study):
+    signs = study("larsen-6")[["source", "target", "sign"]].to_dataframe()
+    inhibitory = {(x.source, x.target) for x in signs.itertuples() if x.sign < 0}
+    assert inhibitory == {
+        ("gp", "stn"),
+        ("striatum", "output"),
+        ("output", "thalamus"),
+        ("surprise", "likelihood"),
+    }
+
+
+def test_regret_by_hand_in_both_accountings():
+    task, shortcut = pwrl.Gridworld(), [10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 9]
+    assert [booked_rewards(task, x)[shortcut].sum() for x in ("correct", "article")] == [4, 17]
+    assert [booked_rewards(task, x)[1] for x in ("correct", "article")] == [-50, -2]
+
+
+def test_bayesian_policies_have_less_regret_and_a_collapsed_variance(study):
+    median = study("regret").final.sel(accounting="correct").median("run")
+    assert median[2:].max() < median[:2].min()
+    assert np.median(study("q-distributions").start_sd) < 3
+
+
+def test_lesions(study):
+    result = study("lesions")
+    assert (result.posterior_error[:, -1] > 100 * result.posterior_error[:, 0]).all()
+    np.testing.assert_allclose(
+        result.late_q.sel(nucleus="likelihood", loss=1), [4.72, 3.28], atol=0.3
+    )
+
+
+def test_dopamine(study):
+    result = study("dopamine")
+    assert (result.scaled.sel(gain=0) == 4).all()
+    assert (result.asymmetric.diff("burst_share") > 0).all()
+    np.testing.assert_allclose(result.shifted.diff("offset"), 0.5, atol=0.15)
+    assert abs(result.error_curve.diff("error")).max() > 0.02
+
+
+def test_beta_begins_where_linear_theory_says(study):
+    np.testing.assert_allclose(linear_onset(12), (3.46, 19.5), rtol=3e-3)
+    np.testing.assert_allclose(
+        linear_onset(12, pwrl.Circuit(tau_stn=12.8, tau_gp=20)), (4.46, 15.4), rtol=3e-3
+    )
+    result = study("beta")
+    assert result.onset.item() == pytest.approx(3.46, rel=0.1)
+    assert result.onset_frequency.item() == pytest.approx(19.5, rel=0.1)
+    assert result.posterior_error[-1] > 10 * result.posterior_error[0]
+
+
+def test_noise(study):
+    result = study("noise")
+    assert (result.noise_error.diff("sd") > 0).all()
+    assert (result.mismatch_error.diff("mismatch") > 0).all()
+    assert (result.settling_error.diff("settle") < 0).all()
+    assert result.step_in_range[[0, -1]].values.tolist() == [1, 0]
+
+
+def test_confidence_is_calibrated_and_the_loop_lags(study):
+    result = study("evidence")
+    assert (
+        float((abs(result.correct - result.confidence) * result["count"]).sum() / result.trials)
+        < 0.04
+    )
+    assert (result.time.sel(engine="circuit") > result.time.sel(engine="algorithm")).all()
+
+
+def test_reaction_times(study):
+    monkeys, circuit, weakened = (study("reaction-times").isel(source=n) for n in range(3))
+    assert abs(circuit.accuracy - monkeys.accuracy).max() < 0.04  # 0.03, and a small run's error
+    assert abs(circuit.time - monkeys.time).max() < 50
+    assert (weakened.time < circuit.time).all()
+    assert weakened.accuracy.mean() < circuit.accuracy.mean()
+
+
+def test_the_stored_summary_of_the_monkeys_is_that_of_the_raw_trials(study, public_data):
+    raw = _read_monkeys(public_data / "random_dots" / "roitman_rts.csv")
+    stored = study("reaction-times").sel(source="monkeys")
+    np.testing.assert_allclose(raw, np.transpose([stored.accuracy, stored.time]), rtol=2e-3)
+
+
+def test_dopamine_pooled_by_prior_agrees_better_with_the_mice(study):
+    result = study("confidence-dopamine")
+    by_prior, by_posterior = (
+        abs(result[x] - result.mice_at_reward).mean() for x in ("by_prior", "by_posterior")
+    )
+    assert by_prior < by_posterior
+    assert result.at_stimulus[-1] > result.at_stimulus[0]
