@@ -6,7 +6,18 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
 from pwrl.figures.maps import plot_map, plot_route
-from pwrl.figures.style import CIRCUIT, LEARNERS, THEORY, TRUTH, VALUE, GivenAxes, Look, key, panels
+from pwrl.figures.style import (
+    CIRCUIT,
+    LEARNERS,
+    THEORY,
+    TRUTH,
+    VALUE,
+    GivenAxes,
+    Look,
+    circuit_marks,
+    key,
+    panels,
+)
 
 _LINES = ("-", "--", "-.", ":", (0, (4, 1, 1, 1, 1, 1)))
 
@@ -210,7 +221,7 @@ def gridworld_values(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
                 places + 0.26 * (number - 1),
                 LEARNERS[learner][1],
             )
-            ax.plot(x, runs, color=colour, markersize=2, **dict(CIRCUIT, marker="os^"[number]))
+            ax.plot(x, runs, color=colour, markersize=2, **circuit_marks(marker="os^"[number]))
             ax.hlines(runs.median("run"), x - 0.12, x + 0.12, color="black", zorder=3)
         ax.set_xticks(
             places, [x.replace(", ", "\n").replace("rho", "ρ") for x in result["condition"].values]

@@ -13,13 +13,14 @@ from pwrl.figures.style import (
     VALUE,
     GivenAxes,
     Look,
+    circuit_marks,
     key,
     panels,
     true_means,
 )
 
 _ERROR = "mean posterior error"
-_JOINED = CIRCUIT | {"linestyle": "-"}
+_JOINED = circuit_marks(linestyle="-")
 _NAMES = {"stn": "STN", "gp": "GP"}
 
 
@@ -202,7 +203,7 @@ def reaction_times(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         ax.plot(coherence, monkeys, "s", color="black", label="monkeys", zorder=3)
         ax.plot(coherence, intact, color="C0", label="circuit", **_JOINED)
         ax.plot(
-            coherence, weakened, color="C1", label="weakened STN", **dict(_JOINED, linestyle="--")
+            coherence, weakened, color="C1", label="weakened STN", **circuit_marks(linestyle="--")
         )
         ax.set_xscale("symlog", linthresh=3.2, linscale=0.3)
         ax.set_xticks(coherence, [f"{x:g}" for x in coherence])
@@ -231,13 +232,15 @@ def confidence_dopamine(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes
         ax.set(xlabel="stimulus strength (contrast)", title=f"at the {moment}")
     stimulus.plot(result["contrast"], result["at_stimulus"], color="C0", label="circuit", **_JOINED)
     stimulus.set_ylabel("dopamine response (z)")
-    for pool, look in (
-        ("prior", {"color": "C0"}),
-        ("posterior", {"color": "C1", "linestyle": "--"}),
-    ):
+    for pool, colour, line in (("prior", "C0", "-"), ("posterior", "C1", "--")):
         miss = np.sqrt(((result[f"by_{pool}"] - result["mice_at_reward"]) ** 2).mean().item())
         label = f"errors pooled by {pool} (RMS miss {miss:.2f})"
-        reward.plot(result["contrast"], result[f"by_{pool}"], label=label, **dict(_JOINED, **look))
+        reward.plot(
+            result["contrast"],
+            result[f"by_{pool}"],
+            label=label,
+            **circuit_marks(color=colour, linestyle=line),
+        )
     stimulus.legend(loc="upper left")
     reward.legend()
     return all_axes

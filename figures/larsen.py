@@ -12,6 +12,7 @@ from pwrl.figures.style import (
     VALUE,
     GivenAxes,
     Look,
+    circuit_marks,
     key,
     panels,
     true_means,
@@ -33,7 +34,7 @@ def final_estimates(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         for state, marker in enumerate("os"):
             circuit, algorithm = own["final_q"].sel(state=state).transpose("engine", ...)
             ax.plot(own["rho"], algorithm, color="black", **_DOT)
-            ax.plot(own["rho"], circuit, color=colour, markersize=4, **dict(CIRCUIT, marker=marker))
+            ax.plot(own["rho"], circuit, color=colour, markersize=4, **circuit_marks(marker=marker))
         ax.set(
             xlabel=_RHO, ylabel=f"final {VALUE}", title=f"{name}, {model.replace('b', 'B')} rewards"
         )

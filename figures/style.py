@@ -44,6 +44,10 @@ VALUE = "value Q (reward units)"
 GivenAxes = Sequence[Axes] | Axes | None
 
 
+def circuit_marks(**changes: Any) -> Look:
+    return CIRCUIT | changes
+
+
 def style() -> AbstractContextManager[None]:
     return matplotlib.style.context(["default", Path(__file__).with_name("pwrl.mplstyle")])
 

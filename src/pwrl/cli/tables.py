@@ -147,7 +147,9 @@ def _columns(options: argparse.Namespace) -> Columns:
     where = dict(options.where or ())
     if len(where) < len(options.where or ()):
         raise InputError("--where names a column twice. List its values together: COLUMN=A,B.")
-    return Columns(**dict(_given(Columns, options), where=where or None))
+    given = _given(Columns, options)
+    given["where"] = where or None
+    return Columns(**given)
 
 
 def replay(options: argparse.Namespace) -> None:
