@@ -233,13 +233,14 @@ def confidence_dopamine(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes
     stimulus.plot(result["contrast"], result["at_stimulus"], color="C0", label="circuit", **_JOINED)
     stimulus.set_ylabel("dopamine response (z)")
     for pool, colour, line in (("prior", "C0", "-"), ("posterior", "C1", "--")):
+        look = circuit_marks(color=colour, linestyle=line)
         miss = np.sqrt(((result[f"by_{pool}"] - result["mice_at_reward"]) ** 2).mean().item())
         label = f"errors pooled by {pool} (RMS miss {miss:.2f})"
         reward.plot(
             result["contrast"],
             result[f"by_{pool}"],
             label=label,
-            **circuit_marks(color=colour, linestyle=line),
+            **look,
         )
     stimulus.legend(loc="upper left")
     reward.legend()

@@ -25,7 +25,7 @@ _DOT: Look = {"linestyle": "none", "marker": ".", "markersize": 2.5}
 def final_estimates(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     name, colour, _ = LEARNERS[result.attrs["rule"]]
     models = result["reward_model"].to_numpy()
-    note = "One run of 2,000 trials at each ρ. Circles: the better state; squares: the worse."
+    note = "One run of 2,000 trials at each ρ. Circles: better state; squares: worse."
     all_axes = panels(axes, "ab"[: len(models)], (89, 183)[len(models) - 1], 72, note)
     for ax, model in zip(all_axes, models, strict=True):
         own = result.sel(reward_model=model)
@@ -124,7 +124,7 @@ def switch_detection(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 
 def online_em(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
-        "Bernoulli rewards with means 0.9 and 0.1, ρ = 0.95, α = 0.2. a: both states in the first "
+        "Bernoulli rewards with means 0.9 and 0.1, ρ = 0.95, α = 0.2, from the true means. a: both states in the first "
         f"run; the shaded values are no probabilities. b: {result.attrs['runs']:,} runs."
     )
     all_axes = run, share = panels(axes, "ab", 183, 60, note, width_ratios=(2, 1))

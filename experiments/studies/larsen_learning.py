@@ -66,6 +66,14 @@ def final_estimate_claims(result: xr.Dataset) -> list[Claim]:
                 abs(mean) <= 1.5 * margin,  # three standard errors
             )
         )
+    if rule == "pwrl":
+        weak = result.sel(reward_model="bernoulli", engine="circuit", rho=slice(0.5, 0.65))
+        shortfall = ((weak["theory"] - weak["final_q"]) * [1, -1]).mean("state")
+        mean, margin = mean_and_margin(shortfall)
+        claim = "The same within 2,000 trials for rho up to 0.65, bernoulli rewards"
+        claims.append(
+            Claim(claim, "residual 0", show_mean(shortfall, 3), abs(mean) <= 1.5 * margin)
+        )
     if rule == "confidence-weighted":
         rival = [fixed_point("winner-takes-all", _MEANS["normal"], x) for x in own["rho"].values]
         excess = ((rival - own["final_q"]) * [1, -1]).mean("state")
@@ -210,13 +218,14 @@ def online_em(bench: Bench) -> xr.Dataset:
     """Section 5: dividing by the prior can take a probability out of [0, 1].
 
     That takes an alpha above the reward's overall chance over its chance in the unlikely state,
-    which is 0.14 / 0.9 here.
+    which is 0.14 / 0.9 at the true means. Runs start there, since online EM gives equal values
+    equal weights whatever the prior, and so never separates them.
     """
     task = Bandit(means=(0.9, 0.1), reward_model="bernoulli", rho=0.95, trials=500)
     runs, seed = bench.size(1000, 100), bench.seed
 
     def point(rule: str) -> xr.Dataset:
-        learner = Learner(rule, alpha=0.2)
+        learner = Learner(rule, alpha=0.2, q0=task.means)
         result = simulate(task, learner, engine="algorithm", subjects=runs, seed=seed, **QUIET)
         q = result["q"].squeeze(drop=True)
         has_left = ((q < 0) | (q > 1)).any("state").cumsum("trial") > 0
