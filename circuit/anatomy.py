@@ -122,7 +122,7 @@ def describe_action_channels(d: Description) -> None:
         "action_output",
         ACTION,
         "tau_output",
-        "output_tonic + total(direct) - direct + indirect + handicap",
+        "output_tonic + total(direct) - direct + indirect + (1 - outcome_on) * handicap",
     )
 
 

@@ -62,7 +62,7 @@ class Model:
         }
         for number, intervention in enumerate(setup.interventions):
             intervention._apply(self, f"{type(intervention).__name__.lower()}{number}")
-        operating_range.describe_gauges(self.description)
+        operating_range.describe_gauges(self.description, setup.chooses)
 
     def population(self, name: str) -> Population:
         if name not in self.structure.populations:

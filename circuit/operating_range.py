@@ -1,11 +1,12 @@
 """Tell from the circuit's own activity whether it computed each trial's posterior."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from pwrl.circuit.description import STATE, Description, Moment
+from pwrl.circuit.description import ACTION, STATE, Description, Moment
 from pwrl.circuit.parameters import Circuit
 
 _LARGEST_SURPRISE = 1e10  # beyond it, rounding alone moves a log likelihood by over 1e-5
@@ -20,13 +21,16 @@ class Fault:
     remedy: str
 
 
-def describe_gauges(d: Description) -> None:
+def describe_gauges(d: Description, chooses: bool) -> None:
     """Add read-outs that nothing in the circuit depends on."""
     inhibition = "striatum - output_tonic - theta - total(stn)"
     d.trace("clipped", STATE, f"(1 - stimulus_on) * rectify({inhibition}) / plasticity")
     d.rules(Moment.OPEN, STATE, "clipped = 0")
     d.latch("early_surprise", STATE, "surprise", "reward_on")
     d.latch("early_belief", STATE, "belief", "plasticity_on")
+    d.latch("early_error", STATE, "dopamine_burst - dopamine_dip", "plasticity_on")
+    if chooses:
+        d.latch("merit", ACTION, "total(belief * q) - handicap", "outcome_on")
 
 
 def find_faults(
@@ -59,6 +63,17 @@ def find_faults(
         "the loop had not settled when plasticity began",
         "Lengthen Circuit.settle; if the STN-GP loop oscillates, lower Circuit.stn_rest.",
     )
+    yield Fault(
+        apart(ends["dopamine_burst"] - ends["dopamine_dip"], ends["early_error"]),
+        "dopamine had not settled when plasticity began",
+        "Lengthen Circuit.settle or shorten Circuit.tau_dopamine.",
+    )
+    if "merit" in ends:
+        yield Fault(
+            apart((ends["merit"] * ends["chosen"]).sum(-1), ends["merit"].max(-1)),
+            "the action channels had not settled when the action was read",
+            "Lengthen Circuit.stimulus.",
+        )
     if weighs_reward:
         yield from _likelihood_faults(ends, circuit)
 
@@ -84,6 +99,15 @@ def _likelihood_faults(ends: dict[str, np.ndarray], circuit: Circuit) -> Iterato
         f"the reward favours a state whose prior is below exp(-c1) = {np.exp(-circuit.c1):.0e}",
         "Raise Circuit.c1 and Circuit.c2, or give that prior as exactly 0.",
     )
+
+
+def warn_if_sensitive(reward_model: str, alpha: float, circuit: Circuit) -> None:
+    """No single trial shows this fault: it is the algorithm that magnifies a settled error."""
+    if reward_model == "bernoulli" and alpha > 0.95 and circuit.settle < 1000:
+        logging.getLogger("pwrl").warning(
+            "With alpha above 0.95, Bernoulli values come so near 0 and 1 that PWRL magnifies the "
+            "circuit's errors of 1e-7 many times. Set Circuit.settle to 1000 ms."
+        )
 
 
 def _anywhere(flags: np.ndarray) -> np.ndarray:

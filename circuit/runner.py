@@ -72,6 +72,12 @@ class Runner:
                 )
         self.times = np.arange(0, self.model.trial_steps, self._sample_steps) * setup.circuit.dt
 
+    def rate_shapes(self) -> dict[str, tuple[int, ...]]:
+        """For each recorded population: (subject, recorded trial, time) and any channel."""
+        lead = (self._n_subjects, len(self._recorded_trials), len(self.times))
+        scopes = {name: self.model.population(name).scope[:-1] for name in self.recorded}
+        return {name: (*lead, *self.model.structure.shape(scope)) for name, scope in scopes.items()}
+
     def run(self, feed: Feed, n_trials: int, sink: Callable[[Chunk], bool], workers: int) -> None:
         """Hand each chunk to `sink`, which says whether its subjects have finished early."""
         structure, width = self.model.structure, self.model.width

@@ -19,7 +19,7 @@ class _Drawn(Task):
     """A hidden state on each trial, and a reward around that state's mean."""
 
     means: Any = numbers((6.0, 2.0), depth=(1, 2))
-    sd: float = number(1.0, above=0)
+    sd: float = number(1.0, 1e-100, 1e100)
     reward_model: str = one_of("normal", REWARD_MODELS)
     trials: int = number(2000, 1, whole=True)
 

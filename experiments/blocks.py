@@ -1,13 +1,14 @@
 """Blocks of given trials side by side, so that a batch of learners can take them at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pwrl.errors import InputError
 from pwrl.experiments.task import Arrays
 from pwrl.experiments.trials import Trials
-from pwrl.learners.agents import make_agent
+from pwrl.learners.agents import OVERFLOW, make_agent
 from pwrl.learners.parameters import Learner
 from pwrl.learners.settings import Settings, complete
 
@@ -35,6 +36,10 @@ def stack_blocks(trials: Trials, rows: np.ndarray) -> list[Blocks]:
 
 
 def settings_for(learner: Learner, trials: Trials) -> Settings:
+    if learner.tied and learner.q0 is None and learner.reward_model != "bernoulli":
+        raise InputError(
+            "Tied values mirror each other about q0. Give the rewards' midpoint as q0."
+        )
     q0 = _DEFAULT_Q0.get(learner.reward_model or "", 0.0)
     return complete(learner, len(trials.states), len(trials.actions), q0=q0)
 
@@ -57,14 +62,20 @@ def learn_along(trials: Trials, rows: np.ndarray, settings: Settings) -> Iterato
         yield step
 
 
-def learn_all(trials: Trials, settings: Settings, rates: np.ndarray) -> Arrays:
+def learn_all(
+    trials: Trials, settings: Settings, rates: np.ndarray, advance: Callable[[int], object] = int
+) -> Arrays:
     """What the algorithm does on every trial, given each subject's `rates`."""
     results: Arrays = {}
     for blocks in stack_blocks(trials, np.arange(len(trials.reward))):
         own = with_rates(settings, rates[trials.subject[blocks.rows[:, 0]]])
         steps = learn_along(trials, blocks.rows, own)
-        for rows, real, step in zip(blocks.rows.T, blocks.real.T, steps, strict=True):
-            scatter(results, len(trials.reward), rows, real, step)
+        with np.errstate(all="ignore"):
+            for rows, real, step in zip(blocks.rows.T, blocks.real.T, steps, strict=True):
+                scatter(results, len(trials.reward), rows, real, step)
+                advance(int(np.count_nonzero(real)))
+    for trial in np.flatnonzero(~np.isfinite(results["q"]).all(-1))[:1]:
+        raise InputError(f"{trials.place(trial)}: {OVERFLOW}")
     return results
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from pwrl._fields import Checked, instance, number, one_of, several, text
 from pwrl.errors import InputError
 
-_LABEL = (str, int, float)
+_LABEL = (str, Real)
 
 
 @dataclass(frozen=True, kw_only=True)

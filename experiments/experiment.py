@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from pwrl._fields import REQUIRED, Checked, instance, number, one_of, several
-from pwrl._streams import Streams
+from pwrl._streams import MAX_SEED, Streams
 from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.model import Setup
 from pwrl.circuit.parameters import Circuit, Evidence, Plasticity, World
@@ -37,7 +37,7 @@ class Experiment(Checked):
     record: Recording | None = instance(None, Recording, "a pwrl.Recording")
     keep: Sequence[str] = several(BULKY)
     subjects: int = number(1, 1, whole=True)
-    seed: int = number(0, 0, 2**63 - 1, whole=True)
+    seed: int = number(0, 0, MAX_SEED, whole=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from pwrl._fields import check_number
+from pwrl._streams import MAX_SEED
 from pwrl._system import PathLike, progress_bar
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.blocks import learn_all, settings_for
@@ -49,7 +50,7 @@ def fit(
     also simulates each fit and fits every learner to that, along an axis `generator`.
     """
     template = Learner(reward_model=reward_model, q0=q0, v0=v0, tied=tied)
-    trials = read_trials(table, columns, reward_model)
+    trials = read_trials(table, columns, reward_model, to_fit=True)
     return fit_trials(trials, columns, template, learners, separate_rates, recover, seed, progress)
 
 
@@ -66,13 +67,15 @@ def fit_trials(
     rules = [learners] if isinstance(learners, str) else list(dict.fromkeys(learners))
     for rule in [rule for rule in rules or [""] if rule not in FITTABLE][:1]:
         raise unknown("learner to fit:", rule, FITTABLE)
-    check_number("seed", seed, 0, whole=True)
+    check_number("seed", seed, 0, MAX_SEED, whole=True)
     if len(trials.actions) < 2:
         raise InputError(
             "A fit explains choices, and the table shows only one action. Name the column with "
             "--action, or list all the actions with --actions."
         )
     settings = {rule: settings_for(replace(template, rule=rule), trials) for rule in rules}
+    # Any overflow is reported with its line here, and not deep in the search.
+    learn_all(trials, settings[rules[-1]], np.full((len(trials.subjects), 1), template.alpha))
 
     with progress_bar(len(rules) * (1 + recover * len(rules)), "fit", "fit", progress) as bar:
 

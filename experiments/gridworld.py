@@ -78,7 +78,7 @@ class Gridworld(Task):
     def _grid(self) -> Grid:
         kinds = dict(_KINDS)
         for symbol, kind in (self.cells or {}).items():
-            if len(symbol) != 1:
+            if not isinstance(symbol, str) or len(symbol) != 1:
                 raise InputError(f"A cell's symbol is one character, not {symbol!r}.")
             kinds[symbol] = build(CellKind, kind, f"cells.{symbol}")
         return Grid(self.map, kinds, self.rho)

@@ -13,7 +13,7 @@ from pwrl.learners import updates
 from pwrl.learners.agents import Agent, Successor, make_agent
 from pwrl.learners.policies import choose
 
-_DRAWN_AT_ONCE = 256
+_NUMBERS_AT_ONCE = 1_000_000
 
 
 def run_trials(
@@ -38,8 +38,10 @@ def run_trials(
 
 def _draws(experiment: Experiment, subjects: range, leader: Arrays) -> Iterator[Arrays]:
     everything = range(experiment.task._shape[0])
-    for start in everything[::_DRAWN_AT_ONCE]:
-        trials = everything[start : start + _DRAWN_AT_ONCE]
+    per_trial = sum(values.size for values in experiment.draw(range(1), range(1)).values())
+    length = np.clip(_NUMBERS_AT_ONCE // (len(subjects) * per_trial), 1, 256)
+    for start in everything[::length]:
+        trials = everything[start : start + length]
         block = experiment.draw(subjects, trials)
         for name, values in leader.items():
             # Past the end of the leader's last episode, any action will do.

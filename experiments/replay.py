@@ -1,6 +1,7 @@
 """Pass a user's trials through either engine."""
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,8 +10,10 @@ import pandas as pd
 import xarray as xr
 from tqdm import tqdm
 
+from pwrl._fields import check_instance
 from pwrl._system import PathLike, count_workers, progress_bar
 from pwrl.circuit.model import Setup
+from pwrl.circuit.operating_range import warn_if_sensitive
 from pwrl.circuit.parameters import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.circuit.runner import Chunk, Runner
@@ -29,6 +32,8 @@ from pwrl.experiments.sheet import with_numbers
 from pwrl.experiments.task import Arrays
 from pwrl.experiments.trials import Trials, read_trials
 from pwrl.learners.parameters import Learner
+
+_log = logging.getLogger("pwrl")
 
 
 def replay(
@@ -58,7 +63,10 @@ def replay(
 
 def beside(rows: pd.DataFrame, added: Arrays) -> pd.DataFrame:
     """Append columns, in place of any of the same name."""
-    kept = rows.loc[:, ~rows.columns.isin(added)]
+    replaced = rows.columns.isin(added)
+    if replaced.any():
+        _log.warning(f"The output has new values in: {', '.join(rows.columns[replaced])}.")
+    kept = rows.loc[:, ~replaced]
     return pd.concat([kept, pd.DataFrame(added, rows.index)], axis=1)
 
 
@@ -74,24 +82,28 @@ def replay_trials(
     progress: bool,
 ) -> tuple[Trials, Arrays]:
     """The trials of a table, and the columns to add to its selected rows."""
+    check_instance("learner", learner, Learner, "a pwrl.Learner")
+    check_instance("circuit", circuit, Circuit, "a pwrl.Circuit")
+    check_instance("fits", fits, xr.Dataset | None, "a dataset from pwrl.fit or pwrl.load")
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
     if activity and engine != "circuit":
         raise InputError("Only the circuit has activity. Use the circuit engine.")
     if fits is not None:
         learner = _fitted_learner(fits, learner.rule)
-    trials = read_trials(table, columns, learner.reward_model or "normal")
+    trials = read_trials(table, columns, learner.reward_model or "normal", to_fit=False)
     settings = settings_for(learner, trials)
     rates = np.tile([settings.alpha, settings.alpha_unrewarded], (len(trials.subjects), 1))
     if fits is not None:
         rates = _fitted_rates(fits, learner.rule, trials.subjects)
 
-    results: Arrays = {}
-    if engine == "algorithm":
-        results = learn_all(trials, settings, rates)
-    else:
-        distinct, which = np.unique(rates, axis=0, return_inverse=True)
-        with progress_bar(len(trials.reward), "circuit", "trial", progress) as bar:
+    with progress_bar(len(trials.reward), engine, "trial", progress) as bar:
+        if engine == "algorithm":
+            results = learn_all(trials, settings, rates, bar.update)
+        else:
+            warn_if_sensitive(settings.reward_model, rates.max(), circuit)
+            results = {}
+            distinct, which = np.unique(rates, axis=0, return_inverse=True)
             for number, own in enumerate(distinct):
                 setup = Setup(circuit, as_plasticity(with_rates(settings, own)))
                 rows = np.flatnonzero(which.ravel()[trials.subject] == number)
@@ -145,6 +157,8 @@ def _run_circuit(
 
     def sink(chunk: Chunk) -> bool:
         values = {"posterior": chunk.values["posterior"]}
+        if not setup.circuit.check_range:
+            values["in_range"] = chunk.values["in_range"]
         action = chunk.values["action"][..., None, None]
         for name in filter(chunk.values.__contains__, ("q", "variance")):
             values[name] = np.take_along_axis(chunk.values[name], action, -1)[..., 0]

@@ -21,7 +21,7 @@ def stamp(result: xr.Dataset, kind: str, parameters: dict[str, Any], **more: Any
     return result.assign_attrs(
         format_version=FORMAT_VERSION,
         kind=kind,
-        parameters=json.dumps(parameters),
+        parameters=json.dumps(parameters, default=str),
         versions=versions(),
         **more,
     )

@@ -1,6 +1,7 @@
 """A table as people save it, read into columns of text that remember their lines."""
 
 import csv
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pwrl._fields import check_instance
 from pwrl._system import PathLike, atomic
 from pwrl.errors import InputError, unknown
 
@@ -46,9 +48,11 @@ class Sheet:
             raise InputError(f"{len(found)} columns are named {name!r}. Rename all but one.")
         return self.cells.iloc[:, found[0]]
 
-    def is_missing(self, name: str) -> np.ndarray:
+    def is_missing(self, name: str, labels: Sequence[object] = ()) -> np.ndarray:
+        """Which cells are missing, where the given `labels` are real values."""
         codes, texts = pd.factorize(self.column(name))
-        return np.isin([text.lower() for text in texts], MISSING)[codes]
+        marks = [mark for mark in MISSING if mark not in map(label, labels)]
+        return np.isin([text.lower() for text in texts], marks)[codes]
 
     def place(self, position: int) -> str:
         index = self.cells.index[position]
@@ -103,14 +107,14 @@ class Sheet:
         return {"true": 1.0, "false": 0.0}.get(text.lower(), np.nan)
 
     def tidied(self) -> pd.DataFrame:
-        """The cells as a clean file has them: decimal points, and nothing for a missing value."""
+        """The cells as a clean file has them: decimal points, and nothing for a missing number."""
         columns = []
         for _, column in self.cells.items():
             codes, texts = pd.factorize(column)
-            texts = ["" if text.lower() in MISSING else text for text in texts]
-            dotted = [text.replace(",", ".") for text in texts] if self.decimal == "," else texts
-            is_numeric = all(re.fullmatch(_NUMBER, text) for text in dotted if text)
-            values = np.array(dotted if is_numeric else texts, object)[codes]
+            numbers = ["" if text.lower() in MISSING else text for text in texts]
+            numbers = [text.replace(self.decimal, ".") for text in numbers]
+            is_numeric = any(numbers) and all(re.fullmatch(_NUMBER, x) for x in numbers if x)
+            values = np.array(numbers if is_numeric else texts, object)[codes]
             columns.append(pd.Series(values, name=column.name, dtype=object))
         return pd.concat(columns, axis=1)
 
@@ -124,16 +128,22 @@ def read_sheet(table: PathLike | pd.DataFrame, landmark: str) -> Sheet:
     """Read a table whose header is the first line with the column `landmark`."""
     if isinstance(table, pd.DataFrame):
         _check_size(len(table), table.size)
+        levels = [x for x in table.index.names if x is not None and x not in table.columns]
+        table = table.reset_index(levels) if levels else table
         cells = table.astype(object).where(table.notna(), "").map(lambda x: str(x).strip())
         sheet = Sheet(cells.reset_index(drop=True).rename(columns=lambda x: str(x).strip()))
     else:
+        check_instance("table", table, str | os.PathLike, "a path or a DataFrame")
         try:
             sheet = _read_file(Path(table), landmark)
         except UnicodeDecodeError as error:
             raise InputError(f"{table} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    # An index column has no name, or the one that pandas gives it.
-    named = [not re.fullmatch(r"|Unnamed: \d+", name) for name in sheet.cells.columns]
-    cells = sheet.cells.loc[:, named]
+    # Without a name, or with the one that pandas gives it, is an index or a trailing delimiter.
+    wanted = [
+        not re.fullmatch(r"|Unnamed: \d+", name) or (position > 0 and (column != "").any())
+        for position, (name, column) in enumerate(sheet.cells.items())
+    ]
+    cells = sheet.cells.loc[:, wanted]
     sheet.cells = cells[(cells != "").any(axis=1)]
     return sheet
 

@@ -10,21 +10,24 @@ import xarray as xr
 
 from pwrl._system import count_workers, progress_bar, require_memory
 from pwrl.circuit.interventions import Intervention
+from pwrl.circuit.operating_range import warn_if_sensitive
 from pwrl.circuit.parameters import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.circuit.runner import Chunk, Runner
+from pwrl.errors import InputError
 from pwrl.experiments.collector import Collector, result_bytes
 from pwrl.experiments.config import to_table
 from pwrl.experiments.experiment import BULKY, Experiment
 from pwrl.experiments.reference import run_trials
 from pwrl.experiments.results import stamp
 from pwrl.experiments.task import Arrays, Task
+from pwrl.learners.agents import OVERFLOW
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import EpsilonGreedy, Policy
 
 _REFERENCE_SUBJECTS = 1024
 _REFERENCE_VALUES = 500_000  # of q in one chunk
-MEMORY_REMEDY = "Use fewer subjects or trials, or keep fewer variables (keep = [])."
+MEMORY_REMEDY = "Use fewer subjects or trials, record less, or keep fewer variables (keep = [])."
 
 
 def simulate(
@@ -52,13 +55,21 @@ def simulate(
     return run(Experiment(task, learner, engine, *arguments), workers, progress)
 
 
+def estimate_bytes(experiment: Experiment) -> int:
+    """The size of the result, recorded rates included."""
+    if not experiment.record:
+        return result_bytes(experiment)
+    shapes = Runner(experiment.setup(), experiment.subjects, experiment.record).rate_shapes()
+    return result_bytes(experiment) + 8 * sum(map(math.prod, shapes.values()))
+
+
 def run(
     experiment: Experiment,
     workers: int | None = None,
     progress: bool = False,
     leader: Arrays | None = None,
 ) -> xr.Dataset:
-    require_memory(result_bytes(experiment), MEMORY_REMEDY)
+    require_memory(estimate_bytes(experiment), MEMORY_REMEDY)
     collector = Collector(experiment)
     total = experiment.subjects * experiment.task._shape[0]
     with progress_bar(total, experiment.engine, "trial", progress) as bar:
@@ -70,7 +81,8 @@ def run(
         if experiment.engine == "circuit":
             rates = _run_circuit(experiment, sink, count_workers(workers))
         else:
-            run_algorithm(experiment, sink, [*collector.wanted, "q"], leader)
+            with np.errstate(all="ignore"):
+                _run_algorithm(experiment, sink, [*collector.wanted, "q"], leader)
             rates = xr.Dataset()
     result = collector.dataset().assign(rates).assign_attrs(rates.attrs)
     return stamp(result, "simulation", to_table(experiment), seed=experiment.seed)
@@ -79,7 +91,7 @@ def run(
 Sink = Callable[[range, range, Arrays], bool]
 
 
-def run_algorithm(
+def _run_algorithm(
     experiment: Experiment, sink: Sink, wanted: Sequence[str], leader: Arrays | None = None
 ) -> None:
     """Hand the reference's trials to `sink` in chunks, as the circuit does."""
@@ -94,6 +106,9 @@ def run_algorithm(
         done = 0
         while chunk := list(islice(trials, length)):
             values = {name: np.stack([trial[name] for trial in chunk], 1) for name in chunk[0]}
+            if not np.isfinite(values["q"][:, -1]).all():
+                trial, lane = np.argwhere(~np.isfinite(values["q"]).all((2, 3)).T)[0]
+                raise InputError(f"Trial {done + trial} of subject {subjects[lane]}: {OVERFLOW}")
             sink(subjects, range(done, done + len(chunk)), values)
             done += len(chunk)
 
@@ -101,16 +116,10 @@ def run_algorithm(
 def _run_circuit(experiment: Experiment, sink: Sink, workers: int) -> xr.Dataset:
     """Run the circuit into `sink`, and return the recorded rates."""
     runner = Runner(experiment.setup(), experiment.subjects, experiment.record)
-    structure = runner.model.structure
+    settings = experiment.settings
+    warn_if_sensitive(settings.reward_model, settings.alpha, experiment.circuit)
     recorded = sorted(set(experiment.record.trials)) if experiment.record else []
-    channels = {name: structure.variables[name].scope[:-1] for name in runner.recorded}
-    lead = (experiment.subjects, len(recorded), len(runner.times))
-    shapes = {name: (*lead, *structure.shape(axes)) for name, axes in channels.items()}
-    require_memory(
-        result_bytes(experiment) + 8 * sum(map(math.prod, shapes.values())),
-        "Record fewer trials or populations, or at a longer interval.",
-    )
-    rates = {name: np.full(shape, np.nan) for name, shape in shapes.items()}
+    rates = {name: np.full(shape, np.nan) for name, shape in runner.rate_shapes().items()}
 
     def store(chunk: Chunk) -> bool:
         for name, values in chunk.rates.items():
@@ -123,6 +132,7 @@ def _run_circuit(experiment: Experiment, sink: Sink, workers: int) -> xr.Dataset
         return xr.Dataset()
     dt, axes = experiment.circuit.dt, ("subject", "recorded_trial", "time")
     phases = {k: [x.start * dt, x.stop * dt] for k, x in runner.model.timeline.items() if x}
+    channels = {name: runner.model.population(name).scope[:-1] for name in rates}
     return xr.Dataset(
         {f"{name}_rate": ((*axes, *channels[name]), values) for name, values in rates.items()},
         {"recorded_trial": recorded, "time": ("time", runner.times, {"unit": "ms"})},

@@ -13,18 +13,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pwrl._fields import check_number
+from pwrl._fields import check_instance, check_number
+from pwrl._streams import MAX_SEED
 from pwrl._system import PathLike, progress_bar, require_memory
+from pwrl.circuit.surprise import SURPRISE
 from pwrl.errors import InputError, PwrlError
-from pwrl.experiments.collector import PADDING, result_bytes
+from pwrl.experiments.collector import PADDING
 from pwrl.experiments.config import Table, to_experiment, to_table
+from pwrl.experiments.experiment import Experiment
 from pwrl.experiments.results import load, save, stamp, versions
-from pwrl.experiments.simulation import MEMORY_REMEDY
+from pwrl.experiments.simulation import MEMORY_REMEDY, estimate_bytes
 from pwrl.experiments.task import Task
 from pwrl.experiments.workers import failed_part, run_parts
 from pwrl.learners.parameters import Learner
+from pwrl.learners.rewards import REWARD_MODELS
 
 MAX_PARTS = 100_000
+_PADDING = PADDING | {"b": False, "U": "", "O": ""}
 _COPIES = 3  # of the result in memory: the parts, the whole, and its file
 
 _log = logging.getLogger("pwrl")
@@ -49,6 +54,7 @@ def sweep(
     parts are saved there, and a later call runs only the missing ones. `client` is a Dask client
     or a scheduler's address. Where a point fails, `failure` holds the reason.
     """
+    check_instance("over", over, Mapping, "a mapping such as {'task.rho': [0.6, 0.8]}")
     config = to_table({"task": task, "learner": learner, **options})
     return run_sweep(config, to_table(over), to_table(seeds), out, client, workers, progress)
 
@@ -66,7 +72,7 @@ def run_sweep(
         raise InputError("A sweep takes `seeds`, a list or a count, in place of `seed`.")
     if not isinstance(seeds, list):
         seeds = list(range(check_number("seeds", seeds, 1, MAX_PARTS, whole=True)))
-    axes = over | {"seed": seeds}
+    axes = over | {"seed": [check_number("A seed", x, 0, MAX_SEED, whole=True) for x in seeds]}
     jobs = _plan(config, axes)
 
     parts = {key: job for key, job in jobs if isinstance(job, xr.Dataset)}
@@ -100,6 +106,8 @@ def _plan(config: Table, axes: Table) -> list[tuple[str, Any]]:
     for path, values in axes.items():
         if not isinstance(values, list) or not 0 < len(set(map(repr, values))) == len(values):
             raise InputError(f"The values of {path} must be a list without repeats: {values!r}.")
+        if any(other.startswith(f"{path}.") for other in axes):
+            raise InputError(f"Both {path} and a field of it are swept. Sweep one or the other.")
     n_parts = math.prod(map(len, axes.values()))
     jobs: list[tuple[str, Any]] = []
     errors, largest = [], 0
@@ -109,16 +117,15 @@ def _plan(config: Table, axes: Table) -> list[tuple[str, Any]]:
             _assign(point, path, value)
         try:
             experiment = to_experiment(point)
+            size = estimate_bytes(experiment)
         except InputError as error:
             errors.append(error)
             jobs.append((f"invalid-{len(jobs)}", failed_part(error)))
         else:
-            if result_bytes(experiment) > largest:
-                largest = result_bytes(experiment)
+            if size > largest:
+                largest = size
                 require_memory(_COPIES * n_parts * largest, MEMORY_REMEDY)
-            point = to_table(experiment)
-            identity = json.dumps([point, versions()], sort_keys=True).encode()
-            jobs.append((hashlib.sha256(identity).hexdigest()[:32], point))
+            jobs.append((_key(experiment), to_table(experiment)))
         if n_parts > MAX_PARTS:
             raise InputError(
                 f"The sweep has {n_parts:,} parts and the limit is {MAX_PARTS:,}. Use a coarser "
@@ -127,6 +134,14 @@ def _plan(config: Table, axes: Table) -> list[tuple[str, Any]]:
     if len(errors) == len(jobs):
         raise errors[0]
     return jobs
+
+
+def _key(experiment: Experiment) -> str:
+    """A hash of all that decides a result. A user's reward model may change under its name."""
+    name, probe = experiment.settings.reward_model, np.array([[1.0], [0.3], [2.0]])
+    model = [SURPRISE.get(name), np.round(REWARD_MODELS[name].log_density(*probe), 9).tolist()]
+    identity = json.dumps([to_table(experiment), model, versions()], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()[:32]
 
 
 def _assign(config: Table, path: str, value: Any) -> None:
@@ -168,11 +183,13 @@ def _assemble(parts: list[xr.Dataset], axes: Table) -> xr.Dataset:
 
     variables: dict[Any, Any] = {}
     for place, part in zip(np.ndindex(*shape), parts, strict=True):
-        for name, variable in part.data_vars.items():
+        for name, variable in part.reset_coords().data_vars.items():
             if name not in variables:
-                padding = False if variable.dtype == bool else PADDING[variable.dtype.kind]
+                padding = _PADDING[variable.dtype.kind]
                 sizes = [len(inner[axis]) for axis in variable.dims]
-                array = np.full([*shape, *sizes], padding, variable.dtype)
+                array = np.full(
+                    [*shape, *sizes], padding, object if padding == "" else variable.dtype
+                )
                 variables[name] = ([*names, *variable.dims], array, variable.attrs)
             spots = [np.searchsorted(inner[axis], part[axis]) for axis in variable.dims]
             variables[name][1][place][np.ix_(*spots)] = variable
@@ -184,4 +201,4 @@ def _labels(values: list[Any]) -> list[Any]:
     """An axis of numbers stays numbers; any other is labelled with text."""
     if all(isinstance(value, int | float) for value in values):
         return values
-    return [value if isinstance(value, str) else json.dumps(value) for value in values]
+    return [value if isinstance(value, str) else json.dumps(value, default=str) for value in values]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pwrl._fields import check_number
+from pwrl._fields import check_instance, check_number
 from pwrl._system import PathLike
 from pwrl.errors import InputError
 from pwrl.experiments.columns import Columns
@@ -20,6 +20,7 @@ from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.theory import confusion
 
 _log = logging.getLogger("pwrl")
+_LIMITS = {"states": MAX_STATES, "actions": MAX_ACTIONS}
 _ROUNDING = 0.005  # of each prior, as when it is written with two decimals
 
 
@@ -48,15 +49,20 @@ class Trials:
         return rows
 
 
-def read_trials(table: PathLike | pd.DataFrame, columns: Columns, reward_model: str) -> Trials:
+def read_trials(
+    table: PathLike | pd.DataFrame, columns: Columns, reward_model: str, to_fit: bool
+) -> Trials:
+    """Only a table that is read `to_fit` must say how many actions there were to choose from."""
+    check_instance("columns", columns, Columns, "a pwrl.Columns")
     selected = _select(read_sheet(table, columns.reward), columns)
     action, subject, block = (
         getattr(columns, role) or (role if selected.has(role) else None)
         for role in ("action", "subject", "block")
     )
     answered = np.ones(len(selected.cells), bool)
-    for name in filter(None, (action, columns.report, *columns.require)):
-        answered &= ~selected.is_missing(name)
+    responses = {action: columns.actions, columns.report: columns.states}
+    for name in filter(None, (*responses, *columns.require)):
+        answered &= ~selected.is_missing(name, responses.get(name) or ())
     if not answered.any():
         raise InputError("The table has no trial with a response below its header.")
     if not answered.all():
@@ -86,7 +92,7 @@ def read_trials(table: PathLike | pd.DataFrame, columns: Columns, reward_model: 
     )
     taken, actions = np.zeros(len(reward), int), ["0"]
     if action:
-        taken, actions = _categories(sheet, action, columns.actions, "actions", MAX_ACTIONS)
+        taken, actions = _categories(sheet, action, columns.actions, "actions", to_fit)
     through = pd.factorize(subject_index * len(blocks) + block_index)[0]
     return Trials(
         selected, answered, prior, taken, reward, subject_index, through, subjects, states, actions
@@ -109,32 +115,43 @@ def _select(sheet: Sheet, columns: Columns) -> Sheet:
 def _groups(sheet: Sheet, name: str | None) -> tuple[np.ndarray, list[str]]:
     if name is None:
         return np.zeros(len(sheet.cells), int), ["0"]
-    sheet.require(~sheet.is_missing(name), name, "is missing. Fill it in on every row.")
+    # NA may be someone's initials.
+    is_missing = sheet.is_missing(name, labels=["na", "nan", "none"])
+    sheet.require(~is_missing, name, "is missing. Fill it in on every row.")
     codes, names = pd.factorize(sheet.column(name))
+    respelt = pd.Index([label(x).lstrip("0") for x in names]).duplicated()
+    sheet.require(
+        ~respelt[codes],
+        name,
+        "may be an earlier one spelt otherwise. Spell them alike, or rename one.",
+    )
     return codes, list(names)
 
 
 def _categories(
-    sheet: Sheet, name: str, listed: Sequence[Any] | None, option: str, limit: int
+    sheet: Sheet, name: str, listed: Sequence[Any] | None, option: str, gaps_matter: bool = True
 ) -> tuple[np.ndarray, list[str]]:
-    """Number a column's labels: as listed, else from 0 or 1 if they count so, else sorted."""
+    """Number a column's labels: as listed, or else sorted."""
     codes, texts = pd.factorize(sheet.column(name))
     found = [label(text) for text in texts]
     remedy = f"List the {option} with --{option}, or leave such rows out with --where."
-    counts = np.array([bool(re.fullmatch(r"\d{1,9}", x)) for x in found])
     if listed:
         labels = list(dict.fromkeys(map(label, listed)))
     elif not any(re.fullmatch(r"[-+]?[\d.,]+", x) for x in found):
         labels = sorted(set(found))
+        _log.info(f"The {option} are: {', '.join(labels[: _LIMITS[option]])}.")
     else:
+        counts = np.array([bool(re.fullmatch(r"\d{1,9}", x)) for x in found])
         sheet.require(counts[codes], name, f"is not a whole number from 0 up. {remedy}")
-        found = [str(int(x)) for x in found]
-        numbers = sorted(set(map(int, found)))
-        if numbers[0] <= 1:
-            numbers = list(range(numbers[0], min(numbers[-1], numbers[0] + limit - 1) + 1))
-        labels = list(map(str, numbers))
-    if len(labels) > limit:
-        raise InputError(f"Column {name!r} has {len(labels):,} {option}; the limit is {limit}.")
+        found, numbers = [str(int(x)) for x in found], np.array(found, int)
+        if gaps_matter and numbers.min() <= 1:  # a stray 9 or 99 often marks a miss
+            in_turn = numbers < numbers.min() + len(set(found))
+            sheet.require(in_turn[codes], name, f"leaves a gap in the numbering. {remedy}")
+        labels = sorted(set(found), key=int)
+    if len(labels) > _LIMITS[option]:
+        raise InputError(
+            f"Column {name!r} has {len(labels):,} {option}; the limit is {_LIMITS[option]}."
+        )
     index = pd.Index(labels).get_indexer(found)[codes]
     sheet.require(index >= 0, name, f"is not among the {option} {', '.join(labels)}. {remedy}")
     return index, labels
@@ -180,7 +197,7 @@ def _read_probabilities(sheet: Sheet, names: list[str]) -> np.ndarray:
 
 def _prior_from_confidence(sheet: Sheet, columns: Columns) -> tuple[np.ndarray, list[str]]:
     assert columns.report
-    report, states = _categories(sheet, columns.report, columns.states, "states", MAX_STATES)
+    report, states = _categories(sheet, columns.report, columns.states, "states")
     if len(states) < 2:
         raise InputError(f"Only the state {states[0]!r} is reported. List them all with --states.")
     if isinstance(columns.confidence, str):
@@ -208,7 +225,7 @@ def _prior_from_stimulus(
 
     side, states = None, [label(state) for state in columns.states or (0, 1)]
     if columns.report:
-        report, states = _categories(sheet, columns.report, columns.states, "states", MAX_STATES)
+        report, states = _categories(sheet, columns.report, columns.states, "states")
         side = 2 * report - 1
     if len(states) != 2 or not (columns.states or states[0].isdigit()):
         raise InputError(
@@ -216,13 +233,17 @@ def _prior_from_stimulus(
             "--states NEGATIVE,POSITIVE."
         )
 
+    if side is not None and side @ stimulus < 0:
+        raise InputError(
+            f"The reports in {columns.report!r} fall as the stimulus rises. Give the order of the "
+            f"states as --states {states[1]},{states[0]}."
+        )
+
     noise = np.full(len(subjects), columns.noise)
-    if columns.noise is None:
-        assert side is not None
+    if side is not None and columns.noise is None:
         noise = fit_noise(stimulus, side, subject, reach)
-        for lost in np.flatnonzero(noise > 0.99 * NOISE_BOUNDS[1] * reach)[:1]:
-            raise InputError(
-                f"The reports of subject {subjects[lost]!r} do not rise with the stimulus. Check "
-                "the order of --states NEGATIVE,POSITIVE, or give --noise."
+        if lost := [subjects[x] for x in np.flatnonzero(noise > 0.99 * NOISE_BOUNDS[1] * reach)]:
+            _log.warning(
+                f"Reports do not follow the stimulus, so priors are flat, for: {', '.join(lost)}."
             )
     return expected_belief(stimulus, noise[subject], reach, side), states

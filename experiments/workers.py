@@ -14,7 +14,7 @@ import xarray as xr
 
 from pwrl._system import count_workers
 from pwrl.circuit.surprise import SURPRISE
-from pwrl.errors import InputError, OperatingRangeError, PwrlError
+from pwrl.errors import InputError, MemoryLimitError, OperatingRangeError, PwrlError
 from pwrl.experiments.config import Table, to_experiment
 from pwrl.experiments.simulation import run
 from pwrl.learners.rewards import REWARD_MODELS
@@ -54,6 +54,8 @@ def _run_part(job: Table, threads: int, reward_models: Table, surprise: Table) -
     SURPRISE.update(surprise)
     try:
         return run(to_experiment(job), threads)
+    except MemoryLimitError:
+        raise
     except (InputError, OperatingRangeError) as error:
         # Only failures that would recur are recorded; a later run may get past any other.
         return failed_part(error)

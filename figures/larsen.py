@@ -124,7 +124,8 @@ def switch_detection(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 
 def online_em(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
-        "Bernoulli rewards with means 0.9 and 0.1, ρ = 0.95, α = 0.2, from the true means. a: both states in the first "
+        "Bernoulli rewards with means 0.9 and 0.1, ρ = 0.95, α = 0.2, from the true means. "
+        "a: both states in the first "
         f"run; the shaded values are no probabilities. b: {result.attrs['runs']:,} runs."
     )
     all_axes = run, share = panels(axes, "ab", 183, 60, note, width_ratios=(2, 1))

@@ -8,6 +8,7 @@ from pwrl.learners import updates
 from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.settings import Settings
 
+OVERFLOW = "the values are no longer finite. Rescale the rewards, or use a smaller alpha."
 _POLARITY = np.array([[1.0, -1.0], [-1.0, 1.0]])
 
 

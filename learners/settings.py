@@ -47,5 +47,7 @@ def complete(learner: Learner, n_states: int, n_actions: int, **defaults: Any) -
         raise InputError(
             f"Tied values need 2 states and 2 actions, not {n_states} and {n_actions}. Untie them."
         )
+    if learner.tied and values["reward_model"] == "bernoulli" and not np.allclose(q0.sum(-1), 1):
+        raise InputError("Tied Bernoulli values are each other's complement. Use a q0 of 0.5.")
     values["q0"] = q0
     return Settings(**values)

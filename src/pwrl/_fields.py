@@ -1,6 +1,7 @@
 """Parameters that are declared once, with their bounds, and checked on construction."""
 
 import math
+import reprlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from numbers import Integral, Real
@@ -85,15 +86,15 @@ def one_of(default: Any, known: Collection[str]) -> Any:
     return _declare(default, check)
 
 
+def check_instance(label: str, value: Any, kind: Any, wanted: str) -> Any:
+    """Return a value of the type `kind`, which is described to the user as `wanted`."""
+    if not isinstance(value, kind):
+        raise InputError(f"{label} must be {wanted}, not {reprlib.repr(value)}.")
+    return value
+
+
 def instance(default: Any, kind: Any, wanted: str) -> Any:
-    """A value of the type `kind`, described to the user as `wanted`."""
-
-    def check(label: str, value: Any) -> Any:
-        if not isinstance(value, kind):
-            raise InputError(f"{label} must be {wanted}, not {value!r}.")
-        return value
-
-    return _declare(default, check)
+    return _declare(default, lambda label, value: check_instance(label, value, kind, wanted))
 
 
 def flag(default: bool) -> Any:
@@ -108,7 +109,7 @@ def several(default: Any, kind: Any = str, wanted: str = "names") -> Any:
     """Values of the type `kind` as a tuple; a single one stands for a list of one."""
 
     def check(label: str, value: Any) -> tuple[Any, ...]:
-        values = tuple(value) if isinstance(value, list | tuple) else (value,)
+        values = tuple(value) if isinstance(value, list | tuple | np.ndarray) else (value,)
         if not all(isinstance(item, kind) for item in values):
             raise InputError(f"{label} must be a list of {wanted}, not {value!r}.")
         return values

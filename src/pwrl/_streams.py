@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+MAX_SEED = 2**63 - 1  # what a NetCDF attribute holds
+
 
 @dataclass(frozen=True)
 class Streams:

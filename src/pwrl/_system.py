@@ -11,15 +11,22 @@ import psutil
 from tqdm import tqdm
 
 from pwrl._fields import check_number
-from pwrl.errors import InputError
+from pwrl.errors import InputError, MemoryLimitError
 
 PathLike = str | os.PathLike[str]
+
+
+def writable(path: PathLike) -> Path:
+    """The file that a path stands for, unless replacing it would destroy a folder or device."""
+    if Path(path).exists() and not Path(path).is_file():
+        raise InputError(f"{path} is not an ordinary file. Name a file to write to.")
+    return Path(path).resolve()
 
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block ends without an error."""
-    path = Path(path)
+    path = writable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -44,7 +51,7 @@ def count_workers(workers: int | None) -> int:
 def require_memory(n_bytes: float, remedy: str) -> None:
     available = psutil.virtual_memory().available
     if n_bytes > available:
-        raise InputError(
+        raise MemoryLimitError(
             f"This needs about {n_bytes / 1e9:,.1f} GB of memory and {available / 1e9:.1f} GB "
             f"is free. {remedy}"
         )

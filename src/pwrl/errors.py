@@ -12,6 +12,10 @@ class InputError(PwrlError, ValueError):
     """A parameter, configuration, map or table cannot be used."""
 
 
+class MemoryLimitError(InputError):
+    """A request would not fit in the memory that is free now."""
+
+
 class OperatingRangeError(PwrlError):
     """The circuit left the range in which it computes the posterior."""
 

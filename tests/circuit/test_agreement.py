@@ -113,3 +113,19 @@ def test_real_trials(public_data):
     )
     assert len(circuit) == 15_600
     np.testing.assert_allclose(circuit, algorithm, atol=1e-4)
+
+
+def test_exploring_leaves_no_trace_in_the_next_choice_and_a_hasty_choice_is_reported():
+    task = pwrl.Bandit(means=[[6, 2], [2, 6]], trials=300)
+    slow = pwrl.Circuit(tau_output=20, settle=1000)
+    assert pwrl.compare(task, circuit=slow).clear_choices_that_differ == 0
+    with pytest.raises(pwrl.OperatingRangeError, match="action channels had not settled"):
+        pwrl.simulate(task, circuit=pwrl.Circuit(tau_output=400, settle=30_000, reward=4000))
+
+
+def test_an_alpha_of_one_is_warned_of_and_the_remedy_works(caplog):
+    task = pwrl.Bandit(means=(0.8, 0.2), reward_model="bernoulli", trials=12)
+    pwrl.simulate(task, pwrl.Learner(alpha=1))
+    assert "Set Circuit.settle to 1000" in caplog.text
+    patient = pwrl.Circuit(settle=1000)
+    assert largest_error(task, pwrl.Learner(alpha=1), circuit=patient, subjects=8) < 1e-4

@@ -83,6 +83,7 @@ def test_recording_changes_nothing():
         ({"settle": 50}, "Lengthen Circuit.settle"),
         ({"stimulus": 40}, "Lengthen Circuit.stimulus"),
         ({"hold": 10}, "Lengthen Circuit.hold"),
+        ({"tau_dopamine": 200}, "shorten Circuit.tau_dopamine"),
         ({"output_tonic": 0}, "Raise Circuit.output_tonic"),
     ],
 )

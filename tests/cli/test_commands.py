@@ -69,6 +69,7 @@ def test_compare_exits_non_zero_on_a_mismatch(command, tmp_path):
         ("sweep c.toml", "seed = 1", "`seeds`"),
         ("figures larsen-9", "", "Unknown figure"),
         ("replay c.toml --out c.toml", "", "would be lost"),
+        ("replay c.toml --out .", "", "not an ordinary file"),
         ("fit c.toml", "prior_0,reward\n1,1", "only one action"),
     ],
 )

@@ -162,6 +162,7 @@ def test_the_amount_of_an_intervention_can_be_swept():
     ("options", "message"),
     [
         ({"over": {"task.roh": [0.6]}}, "Did you mean 'rho'"),
+        ({"over": {}, "seeds": 9000, "subjects": 32, "record": pwrl.Recording(range(30))}, "GB"),
         ({"over": {"task.rho": 0.6}}, "must be a list"),
         ({"over": {"interventions.0.factor": [1]}}, "interventions"),
         ({"over": {"task.rho": np.linspace(0.5, 1, 1000)}, "subjects": 10**6}, r"about [\d,.]+ GB"),
@@ -170,3 +171,9 @@ def test_the_amount_of_an_intervention_can_be_swept():
 def test_a_bad_sweep_is_refused_at_once(options, message):
     with pytest.raises(pwrl.InputError, match=message):
         pwrl.sweep(TASK, **options)
+
+
+def test_a_gridworld_sweep_keeps_its_map(tmp_path):
+    task = pwrl.Gridworld(map="S.G", episodes=2)
+    pwrl.sweep(task, over={"task.slip": [0, 0.5]}, engine="algorithm", out=tmp_path, workers=1)
+    assert pwrl.load(tmp_path / "sweep.nc").symbol[0, 0].values.tolist() == ["S", ".", "G"]

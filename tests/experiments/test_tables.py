@@ -143,6 +143,8 @@ def test_sensory_noise_is_fitted_for_each_subject():
         (CLEAN.replace("bob", '"bob'), "Line 6 cannot be read"),
         (CLEAN.replace("bob", ""), "Line 6 .*'subject'"),
         (CLEAN.replace("0.9,1", "0.9,-1"), "Line 6 .*'action': '-1'.*--actions"),
+        (CLEAN.replace("bob", "ANN"), "Line 6 .*'ANN' may be an earlier one"),
+        (CLEAN.replace("3.5", "1e200"), "Line 6 .*no longer finite"),
         (CLEAN.replace("block", "Reward"), "2 columns are named"),
         (CLEAN.replace("prior_1", "prior_2"), "without a gap"),
         (CLEAN.replace("reward", "outcome"), "No header with the column 'reward'.*outcome"),
@@ -190,3 +192,27 @@ def test_the_published_raw_files_need_options_alone(public_data):
             .values
         )
         assert min(abs(own.prior_0 - prior).max() for _, own in derived.groupby("subject")) < 1e-3
+
+
+def test_a_named_index_counts_as_a_column(replay):
+    frame = pd.read_csv(io.StringIO(CLEAN)).set_index(["subject", "block"])
+    result = pwrl.replay(frame, pwrl.Learner(alpha=0.5), engine="algorithm")
+    np.testing.assert_array_equal(result.q_1, replay(CLEAN).q_1)
+
+
+def test_text_that_only_looks_missing_is_kept(replay):
+    result = replay(
+        "subject,drug,prior_0,action,reward\nNA,none,1,none,2\n", actions=["none", "go"]
+    )
+    assert result.iloc[0].tolist() == ["NA", "none", 1, "none", 2, 1, 1]
+
+
+def test_a_stray_code_does_not_become_an_action_to_choose_from():
+    frame = pd.DataFrame({"prior_0": 1, "action": [0, 1, 9], "reward": 0})
+    with pytest.raises(pwrl.InputError, match=r"Row 2 .*'9' leaves a gap"):
+        pwrl.fit(frame)
+
+
+def test_reports_coded_against_the_stimulus_are_refused(replay):
+    with pytest.raises(pwrl.InputError, match="--states 1,0"):
+        replay("u,said,reward\n1,0,1\n-1,1,1\n", stimulus="u", report="said", noise=1)

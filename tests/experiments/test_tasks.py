@@ -157,6 +157,15 @@ def test_termination_and_truncation_are_kept_apart():
         (lambda: algorithm(pwrl.Bandit(), record=pwrl.Recording()), "need the circuit"),
         (lambda: pwrl.simulate(pwrl.Bandit(), pwrl.Learner("online-em")), "algorithm engine"),
         (lambda: pwrl.simulate(pwrl.Gridworld(), policy=pwrl.BayesUCB()), "algorithm engine"),
+        (lambda: algorithm(pwrl.Bandit(means=(1e200, 0))), "Trial 0 .*no longer finite"),
+        (
+            lambda: algorithm(
+                pwrl.Bandit(means=np.eye(2), reward_model="bernoulli"),
+                pwrl.Learner(tied=True, q0=0.2),
+            ),
+            "q0 of 0.5",
+        ),
+        (lambda: pwrl.replay("table.csv", "pwrl"), "a pwrl.Learner"),
         (lambda: pwrl.simulate("bandit"), "such as pwrl.Bandit"),
     ],
 )

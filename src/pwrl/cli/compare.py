@@ -54,6 +54,8 @@ def compare(options: argparse.Namespace) -> int:
     # Every section is checked before any runs, so that a slip in the last costs no waiting.
     experiments = {x: _experiment(x, config) for x in (*names, *filter(config.get, _PRESETS))}
     options.out.mkdir(parents=True, exist_ok=True)
+    # An earlier verdict must not outlive a run that fails.
+    (options.out / "summary.json").unlink(missing_ok=True)
 
     print(
         f"{'task':<11}{'learner':<21}{'trials':>7}{'posterior':>11}{'Q':>10}{'seconds':>9}  agree"

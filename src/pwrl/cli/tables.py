@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from pwrl._fields import build, check_keys
+from pwrl._system import writable
 from pwrl.circuit.parameters import Circuit
 from pwrl.cli.common import add_command, add_workers, draw_all
 from pwrl.errors import InputError
@@ -103,7 +104,12 @@ def _add_table_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("table", type=Path, metavar="TABLE", help="CSV or TSV, with a row for each trial")
     add("--reward-model", choices=list(REWARD_MODELS), help="default: normal")
-    add("--q0", type=_numbers, metavar="V[,V...]", help="initial values: one, or one per state")
+    add(
+        "--q0",
+        type=_numbers,
+        metavar="V[,V...]",
+        help="initial values: one, or one per state (--q0=-1,2)",
+    )
     add("--v0", type=float, metavar="V", help="assumed or initial variance of rewards (default: 1)")
     add(
         "--tied", action="store_true", default=None, help="tie the values of a symmetric 2 x 2 task"
@@ -154,7 +160,7 @@ def _columns(options: argparse.Namespace) -> Columns:
 
 def replay(options: argparse.Namespace) -> None:
     """Pass a table of trials through the circuit or the algorithm."""
-    if options.out.resolve() == options.table.resolve():
+    if writable(options.out) == options.table.resolve():
         raise InputError("--out is the table itself, which would be lost. Name another file.")
     config = read_config(options.config) if options.config else {}
     check_keys(config, ["circuit"], "the configuration")
@@ -176,7 +182,8 @@ def replay(options: argparse.Namespace) -> None:
 def fit(options: argparse.Namespace) -> None:
     """Fit learners to each subject's choices, and compare them."""
     template, columns = Learner(**_given(Learner, options)), _columns(options)
-    trials = read_trials(options.table, columns, template.reward_model or "normal")
+    trials = read_trials(options.table, columns, template.reward_model or "normal", to_fit=True)
+    options.out.mkdir(parents=True, exist_ok=True)
     rules = options.rules or DEFAULT_LEARNERS
     result = fit_trials(
         trials,

@@ -1,0 +1,36 @@
+import re
+import tomllib
+
+import pytest
+
+from pwrl.circuit.surprise import SURPRISE
+from pwrl.experiments.config import to_experiment
+from pwrl.learners.rewards import REWARD_MODELS
+
+
+def blocks(path, language):
+    return re.findall(rf"```{language}\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/cookbook.md"])
+def test_the_examples_run(root, tmp_path, monkeypatch, page):
+    monkeypatch.chdir(tmp_path)
+    examples, namespace = blocks(root / page, "python"), {}
+    assert examples
+    try:
+        for example in examples:
+            exec(compile(example, page, "exec"), namespace)
+    finally:
+        for registry in (SURPRISE, REWARD_MODELS):
+            registry.pop("laplace", None)
+
+
+def test_the_documented_configuration_is_valid(root):
+    experiment = to_experiment(tomllib.loads(blocks(root / "docs" / "commands.md", "toml")[0]))
+    assert (experiment.circuit.settle, experiment.interventions[0].factor) == (600, 0.9)
+
+
+def test_every_link_leads_to_a_file(root):
+    for page in [root / "README.md", *(root / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
