@@ -43,4 +43,4 @@ def _curves(result: xr.Dataset) -> xr.Dataset:
     binned = result[_MEASURES].astype(float).coarsen(episode=width, boundary="trim").mean()
     margins = stdtrit(n - 1, 0.975) * binned.std("subject", ddof=1) / np.sqrt(n)
     curves = binned.mean("subject").drop_attrs()
-    return curves.assign({f"{name}_margin": margins[name] for name in _MEASURES}, subjects=n)
+    return curves.assign({f"{name}_margin": margins[name] for name in _MEASURES} | {"subjects": n})

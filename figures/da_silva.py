@@ -101,7 +101,7 @@ def q_distributions(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         "actions' learned means with two sd either side, on an axis from −60 (bottom) to 60 (top); "
         "black ticks are Q*. b: the same means against Q*."
     )
-    all_axes = grid, scatter = panels(axes, "ab", 183, 92, note, width_ratios=(2.4, 1))
+    all_axes = grid, scatter = panels(axes, "ab", 183, 84, note, width_ratios=(2.4, 1))
     plot_map(grid, result, np.zeros(result.sizes["state"]), cmap="Greys", vmin=0, vmax=1)
     grid.set_xticks(np.arange(result["column"].max() + 2) - 0.5, minor=True)
     grid.set_yticks(np.arange(result["row"].max() + 2) - 0.5, minor=True)
@@ -125,7 +125,8 @@ def q_distributions(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def visits(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     returns = np.asarray(result.attrs["final_returns"])
     note = (
-        f"Q-value sampling, {result.attrs['episodes']:,} episodes; lines are the final greedy "
+        "Q-value sampling from a variance of 2,500, "
+        f"{result.attrs['episodes']:,} episodes; lines are the final greedy "
         f"routes. c: the mean return of that route in each of {len(returns)} runs; 18 is the best."
     )
     all_axes = panels(axes, "abc", 183, 52, note, width_ratios=(2, 2, 1))
@@ -144,9 +145,10 @@ def visits(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 
 def critical_state(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
-        "Q-value sampling at the critical state (*); bands are two sd either side. "
+        "Q-value sampling from a variance of 2,500, at the critical state (*); "
+        "bands are two sd either side. "
         f"{result.attrs['avoid_down']} of {result.attrs['runs']} runs end avoiding Down there. "
-        "c: the anchored run's greedy route, and the same after one forced move down."
+        "c: the second run's greedy route, and the same after one forced move down."
     )
     all_axes = panels(axes, "abc", 183, 58, note)
     for ax, run in zip(all_axes, result["run"].to_numpy(), strict=False):
@@ -159,7 +161,7 @@ def critical_state(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
             ax.fill_between(
                 own["episode"], mean - band, mean + band, color=colour, alpha=0.15, linewidth=0
             )
-        ax.set(xlabel="episode", ylabel=VALUE, title=f"{run} run")
+        ax.set(xlabel="episode", ylabel=VALUE, title=f"{run} run", ylim=(-50, 40))
     all_axes[0].legend(ncols=2, loc="upper center")
     grid = all_axes[2]
     plot_map(grid, result, result["symbol"] == "D", cmap="Greys", vmin=0, vmax=8)

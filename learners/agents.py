@@ -9,6 +9,8 @@ from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.settings import Settings
 
 OVERFLOW = "the values are no longer finite. Rescale the rewards, or use a smaller alpha."
+_ALL = (slice(None), slice(None))
+_MANY_STATES = 16
 _POLARITY = np.array([[1.0, -1.0], [-1.0, 1.0]])
 
 
@@ -38,8 +40,9 @@ class Agent:
 
     def action_values(self, belief: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each action's value and variance, weighted by the belief over states."""
-        row = belief[:, None, :]
-        return (row @ self.q)[:, 0], (row @ self.variance)[:, 0]
+        possible = self._possible(belief)
+        row = belief[possible][:, None, :]
+        return (row @ self.q[possible])[:, 0], (row @ self.variance[possible])[:, 0]
 
     def learn(
         self,
@@ -49,19 +52,45 @@ class Agent:
         successor: Successor | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Update the values; return the weight that each state got, and its prediction error."""
-        taken = (self._subjects, slice(None), action)
         target = self._target(reward, successor)[:, None]
-        error = target - self.q[taken]
-        weight = self._weigh(prior, target, taken)
-        alpha = np.where(reward > 0, self.settings.alpha, self.settings.alpha_unrewarded)
-        self._update(taken, alpha[:, None] * weight, error)
+        error = target - self.q[self._subjects, :, action]
+        possible = self._possible(prior)
+        if possible is _ALL:
+            taken: tuple = (self._subjects, slice(None), action)
+        else:
+            taken = (*possible, action[:, None])
+        weight = np.zeros_like(prior)
+        weight[possible] = self._step(taken, prior[possible], target, reward, successor)
         return weight, error
+
+    def _possible(self, belief: np.ndarray) -> tuple:
+        """An index of enough (subject, state) to hold all of the belief; in a grid, very few."""
+        if belief.shape[-1] < _MANY_STATES:
+            return _ALL
+        impossible = belief == 0
+        most = belief.shape[-1] - impossible.sum(-1).min()
+        return self._subjects[:, None], impossible.argsort(-1, kind="stable")[:, :most]
 
     def _target(self, reward: np.ndarray, successor: Successor | None) -> np.ndarray:
         if successor is None:
             return reward
-        future = (successor.belief * _best(self.q)).sum(-1)
+        possible = self._possible(successor.belief)
+        future = (successor.belief[possible] * self.q[possible].max(-1)).sum(-1)
         return reward + successor.gamma * np.where(successor.terminated, 0, future)
+
+    def _step(
+        self,
+        taken: tuple,
+        prior: np.ndarray,
+        target: np.ndarray,
+        reward: np.ndarray,
+        successor: Successor | None,
+    ) -> np.ndarray:
+        """Move the values that `taken` indexes toward the target, and return their weights."""
+        weight = self._weigh(prior, target, taken)
+        alpha = np.where(reward > 0, self.settings.alpha, self.settings.alpha_unrewarded)
+        self._update(taken, alpha[:, None] * weight, target - self.q[taken])
+        return weight
 
     def _log_likelihood(self, target: np.ndarray, taken: tuple) -> np.ndarray:
         return self._log_density(target, self.q[taken], self.variance[taken])
@@ -75,11 +104,6 @@ class Agent:
             self.q += step[:, None, None] * _POLARITY
         else:
             self.q[taken] += rate * error
-
-
-def _best(values: np.ndarray) -> np.ndarray:
-    # Several times faster than `max` along so short a last axis.
-    return np.maximum.reduce(list(np.moveaxis(values, -1, 0)))
 
 
 class WinnerTakesAll(Agent):
@@ -127,6 +151,9 @@ class SwitchDetector(Agent):
         n_states = len(settings.q0)
         self._sums = np.zeros((n_subjects, n_states, n_states))
 
+    def _possible(self, belief: np.ndarray) -> tuple:
+        return _ALL  # a swap may involve any state
+
     def _weigh(self, prior: np.ndarray, target: np.ndarray, taken: tuple) -> np.ndarray:
         log_likelihood = self._log_likelihood(target, taken)
         self._sums = np.maximum(self._sums + updates.swap_evidence(prior, log_likelihood), 0)
@@ -154,15 +181,14 @@ class BayesianQ(Agent):
         super().__init__(settings, n_subjects)
         self._count, self._mean, self._squares = np.zeros((3, *self.q.shape))
 
-    def learn(
+    def _step(
         self,
+        taken: tuple,
         prior: np.ndarray,
-        action: np.ndarray,
+        target: np.ndarray,
         reward: np.ndarray,
-        successor: Successor | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        taken = (self._subjects, slice(None), action)
-        target = self._target(reward, successor)[:, None]
+        successor: Successor | None,
+    ) -> np.ndarray:
         mean, variance = self.q[taken], self.variance[taken]
         noise = self._reward_variance(taken, prior, reward[:, None])
         if successor is not None:
@@ -173,7 +199,7 @@ class BayesianQ(Agent):
         weight = updates.posterior(prior, self._log_density(target, mean, spread + noise))
         self.q[taken] = mean + weight * gain * (target - mean)
         self.variance[taken] = variance + weight * (gain * noise - variance)
-        return weight, target - mean
+        return weight
 
     def _reward_variance(self, taken: tuple, share: np.ndarray, reward: np.ndarray) -> np.ndarray:
         """Welford's running variance with fractional counts; the first reward counts twice."""
@@ -187,9 +213,11 @@ class BayesianQ(Agent):
         return squares / divisor
 
     def _next_variance(self, successor: Successor, reward: np.ndarray) -> np.ndarray:
-        of_best = np.take_along_axis(self.variance, self.q.argmax(-1)[..., None], -1)[..., 0]
-        at_goal = successor.terminated & (reward > 0)
-        return np.where(at_goal, self._GOAL_VARIANCE, (successor.belief * of_best).sum(-1))
+        possible = self._possible(successor.belief)
+        best = self.q[possible].argmax(-1)[..., None]
+        of_best = np.take_along_axis(self.variance[possible], best, -1)[..., 0]
+        expected = (successor.belief[possible] * of_best).sum(-1)
+        return np.where(successor.terminated & (reward > 0), self._GOAL_VARIANCE, expected)
 
 
 _AGENTS = {

@@ -25,6 +25,8 @@ _POLICIES = {
 }
 # Median regret after 5,000 episodes in the article, in the order of `_POLICIES`.
 _PUBLISHED_REGRET = (57_960, 28_126, 9_332, 5_725, 5_032)
+# The article's source starts variances at 50, but its published curves fit this better.
+_WIDE_V0 = 2500.0
 _CONDITIONS = {
     "slip 0.2, certain": (0.2, 1.0, "cue"),
     "slip 0, rho 0.8, cue": (0.0, 0.8, "cue"),
@@ -34,77 +36,77 @@ _CONDITIONS = {
 }
 
 
-def _walk(task: Gridworld, policy: str, runs: int, seed: int) -> xr.Dataset:
+def _walk(
+    task: Gridworld, policy: str, runs: int, seed: int, v0: float | None = None
+) -> xr.Dataset:
     chooser = _POLICIES[policy]
     if isinstance(chooser, EpsilonGreedy):
         # With a certain cell every rule is Q-learning, and confidence weighting is the cheapest.
         learner = Learner("confidence-weighted" if task.rho == 1 else "pwrl-variance")
     else:
-        learner = Learner("bayesian-q")
+        learner = Learner("bayesian-q", v0=v0)
     return walk(Experiment(task, learner, "algorithm", chooser, subjects=runs, seed=seed))
 
 
 def sampling_runs(bench: Bench) -> dict[str, xr.Dataset]:
     """Three views of the same runs of Q-value sampling.
 
-    The runs shown are the first that ends optimal and the first that does not, or failing that
-    the one with the most regret.
+    Anchoring is rare and is settled early, so there are more and shorter runs than the article's.
     """
-    task, runs = replace(_WORLD, episodes=bench.size(5000, 400)), bench.size(50, 20)
-    result = _walk(task, "Q-value sampling", runs, bench.seed)
-    grid, q = task._grid, result["q"].to_numpy()
-    routes = {x: [greedy_route(task, values, x) for values in q] for x in (False, True)}
-    free, forced = (np.array([grid.reward_mean[r[1:]].sum() for r in routes[x]]) for x in routes)
-    is_optimal, avoids_down = free == BEST_RETURN, q[:, CRITICAL].argmax(-1) != DOWN
-    worst = int(result["regret"].sel(accounting="correct").sum("episode").argmax("run"))
-    anchored = next(iter([*np.flatnonzero(avoids_down), *np.flatnonzero(~is_optimal), worst]))
-    picked = [int(is_optimal.argmax()), int(anchored)]
-    shown = result.isel(run=picked).assign_coords(run=["optimal", "anchored"])
+    task, half = replace(_WORLD, episodes=bench.size(1500, 300)), bench.size(200, 15)
+    halves = [
+        bench.executor.submit(_walk, task, "Q-value sampling", half, 2 * bench.seed + n, _WIDE_V0)
+        for n in range(2)
+    ]
+    runs = xr.concat([future.result() for future in halves], "run")
+    for name, forced in (("route", False), ("forced_route", True)):
+        routes = [greedy_route(task, q, forced) for q in runs["q"].to_numpy()]
+        padded = [np.pad(route, (0, task.max_moves + 1 - len(route)), "edge") for route in routes]
+        runs[name] = (("run", "move"), padded)
+        runs[f"{name}_return"] = ("run", [task._grid.reward_mean[x[1:]].sum() for x in routes])
 
-    def steps(route: list[int]) -> np.ndarray:
-        return np.pad(route, (0, task.max_moves + 1 - len(route)), "edge")
+    # Shown are the first optimal run and the first anchored one, at the critical state if any is.
+    is_optimal = (runs["route_return"] == BEST_RETURN).to_numpy()
+    avoids_down = runs["q"].to_numpy()[:, CRITICAL].argmax(-1) != DOWN
+    anchored = [*np.flatnonzero(avoids_down), *np.flatnonzero(~is_optimal)]
+    picked = {
+        "optimal": is_optimal.argmax(),
+        **({"anchored": anchored[0]} if anchored else {"last": -1}),
+    }
+    shown = runs.isel(run=list(picked.values())).assign_coords(run=list(picked))
 
-    best = greedy_route(task, task.optimal_q())
-    best_moves = np.zeros(q.shape[1:], bool)
-    best_moves[best[:-1], task.optimal_q()[best[:-1]].argmax(-1)] = True
-    error = np.abs(q - task.optimal_q())[is_optimal]
-    discounted_sd = task.gamma ** np.arange(len(best) - 1) * grid.reward_sd[best[1:]]
-    distributions = (
-        shown[["q", "sd"]]
-        .sel(run="optimal", drop=True)
-        .assign(optimal_q=(("state", "action"), task.optimal_q()))
-        .assign_attrs(
-            runs=int(is_optimal.sum()),
-            on_route=error[:, best_moves].mean(-1),
-            off_route=error[:, ~best_moves & ~grid.terminal[:, None]].mean(-1),
-            start_sd=result["sd"].to_numpy()[is_optimal, grid.start, DOWN],
-            return_sd=np.linalg.norm(discounted_sd),
-        )
+    visits = shown[["visits", "route"]].assign_attrs(
+        episodes=task.episodes,
+        final_returns=runs["route_return"].to_numpy(),
+        reached_goal=(task._grid.reward_mean[runs["route"][:, -1]] > 0).astype(int),
     )
-    visits = (
-        shown[["visits"]]
-        .assign(route=(("run", "move"), [steps(routes[False][run]) for run in picked]))
-        .assign_attrs(
-            episodes=task.episodes,
-            final_returns=free,
-            reached_goal=[int(grid.reward_mean[route[-1]] > 0) for route in routes[False]],
-        )
-    )
-    critical = (
-        shown[["critical_q", "critical_sd"]]
-        .isel(episode=slice(0, None, 5))
-        .assign_coords(grid_coordinates(task).coords)
-        .assign(
-            route=("move", steps(routes[False][anchored])),
-            forced_route=("move", steps(routes[True][anchored])),
-        )
-        .assign_attrs(
-            runs=runs,
-            avoid_down=int(avoids_down.sum()),
-            gain_when_forced=int((forced > free)[avoids_down].sum()),
-        )
-    )
+    critical = shown[["critical_q", "critical_sd"]].assign_coords(grid_coordinates(task).coords)
+    critical.update(shown[["route", "forced_route"]].isel(run=1, drop=True))
+    critical.attrs = {
+        "runs": 2 * half,
+        "avoid_down": int(avoids_down.sum()),
+        "gain_when_forced": int(
+            (runs["forced_route_return"] > runs["route_return"])[avoids_down].sum()
+        ),
+    }
+    distributions = _distributions(task, runs.isel(run=is_optimal))
     return {"q-distributions": distributions, "visits": visits, "critical-state": critical}
+
+
+def _distributions(task: Gridworld, optimal_runs: xr.Dataset) -> xr.Dataset:
+    """The first run's values beside Q*, and every run's error on and off its own route."""
+    grid, exact, q = task._grid, task.optimal_q(), optimal_runs["q"].to_numpy()
+    visited = (optimal_runs["route"].to_numpy()[..., None] == np.arange(len(exact))).any(1)
+    is_taken = visited[..., None] & (q == q.max(-1, keepdims=True))
+    error = np.where(grid.terminal[:, None], np.nan, np.abs(q - exact))
+    best = greedy_route(task, exact)[1:]
+    first = optimal_runs[["q", "sd"]].isel(run=0)
+    return first.assign(optimal_q=(("state", "action"), exact)).assign_attrs(
+        on_route=np.nanmean(error, (1, 2), where=is_taken),
+        off_route=np.nanmean(error, (1, 2), where=~is_taken),
+        start_sd=optimal_runs["sd"].to_numpy()[:, grid.start, DOWN],
+        return_sd=np.linalg.norm(task.gamma ** np.arange(len(best)) * grid.reward_sd[best]),
+    )
 
 
 def _show_median(values: np.ndarray, digits: int = 0) -> str:
@@ -171,18 +173,19 @@ def critical_claims(result: xr.Dataset) -> list[Claim]:
 def regret(bench: Bench) -> xr.Dataset:
     """Cumulative regret as in the article, and under a noisy cue, which the article lacks."""
 
-    def point(task: Gridworld, runs: int, seed: int, policy: str) -> xr.Dataset:
-        total = _walk(task, policy, runs, seed)["regret"].cumsum("episode")
+    def point(task: Gridworld, runs: int, seed: int, v0: float | None, policy: str) -> xr.Dataset:
+        total = _walk(task, policy, runs, seed, v0)["regret"].cumsum("episode")
         total = total.isel(episode=slice(9, None, 10))
         spread = total.quantile([0, 0.5, 1], "run").assign_coords(quantile=["min", "median", "max"])
         return xr.Dataset({"regret": spread, "final": total.isel(episode=-1, drop=True)})
 
     certain = replace(_WORLD, episodes=bench.size(5000, 200))
     noisy = replace(_WORLD, rho=0.8, episodes=bench.size(1000, 50))
-    result, cued = (
-        bench.grid(partial(point, task, runs, bench.seed), policy=list(_POLICIES))
-        for task, runs in ((certain, bench.size(50, 8)), (noisy, bench.size(20, 4)))
-    )
+    policies, runs = list(_POLICIES), bench.size(50, 8)
+    result = bench.grid(partial(point, certain, runs, bench.seed, None), policy=policies)
+    wide = bench.grid(partial(point, certain, runs, bench.seed, _WIDE_V0), policy=policies[2:])
+    cued = bench.grid(partial(point, noisy, bench.size(20, 4), bench.seed, None), policy=policies)
+    result["wide_final"] = wide["final"].sel(accounting="article", drop=True)
     cued_regret = cued["regret"].sel(accounting="correct", drop=True).rename(episode="cued_episode")
     return result.assign(
         cued_regret=cued_regret, published=("policy", list(_PUBLISHED_REGRET))
@@ -194,6 +197,10 @@ def regret_claims(result: xr.Dataset) -> list[Claim]:
         result["final"].sel(accounting=x).to_numpy() for x in ("article", "correct")
     )
     medians = np.median(article, axis=-1)
+    rows = list(zip(_POLICIES, _PUBLISHED_REGRET, article, strict=True))
+    for policy, published, _ in rows[2:]:
+        wide = result["wide_final"].sel(policy=policy).to_numpy()
+        rows.append((f"{policy} from a variance of {_WIDE_V0:,.0f}", published, wide))
     claims = [
         Claim(
             f"Median regret of {policy}, in the article's accounting (within 5%)",
@@ -201,7 +208,7 @@ def regret_claims(result: xr.Dataset) -> list[Claim]:
             _show_median(runs),
             abs(np.median(runs) / published - 1) < 0.05,
         )
-        for policy, published, runs in zip(_POLICIES, _PUBLISHED_REGRET, article, strict=True)
+        for policy, published, runs in rows
     ]
     order = ", ".join(np.array(list(_POLICIES))[np.argsort(-medians)])
     return [

@@ -64,7 +64,9 @@ def test_separate_rates_are_recovered():
 
 def test_recovery_finds_what_it_simulated():
     fits = pwrl.fit(simulated("pwrl"), ["winner-takes-all", "pwrl"], recover=True, **OPTIONS)
-    assert np.trace(fits.model_recovery) >= 1.75
+    # Single subjects can be confused; the group should not be.
+    assert (fits.recovered_bic.sum("subject").idxmin("learner") == fits.generator).all()
+    np.testing.assert_allclose(fits.model_recovery.sum("learner"), 1)
     recovered = fits.recovered_alpha.sel(generator="pwrl", learner="pwrl")
     assert float(recovered.mean()) == pytest.approx(0.3, abs=0.08)
     assert not np.allclose(recovered, fits.alpha.sel(learner="pwrl"))

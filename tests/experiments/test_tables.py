@@ -95,7 +95,7 @@ def test_rounded_priors_are_renormalised(replay):
 @pytest.mark.parametrize("report", [None, "said"])
 def test_a_signed_stimulus_gives_the_ideal_observers_expected_belief(replay, report):
     learner = pwrl.Learner("confidence-weighted")
-    text = "u,said,reward\n0.3,0,1\n-1,1,1\n"
+    text = "u,said,reward\n0.3,0,1\n1,1,1\n-1,0,1\n"
     result = replay(text, learner, stimulus="u", noise=0.5, report=report)
 
     def belief(seen):

@@ -13,8 +13,7 @@ from pwrl.errors import PwrlError
 __all__: list[str] = []
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit with 0 on success, 1 if the outcome is bad, 2 on an error, 130 if stopped."""
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pwrl", description="Posterior weighted reinforcement learning in the basal ganglia."
     )
@@ -22,8 +21,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (compare, runs, tables, figures):
         module.add_commands(commands)
-    options = parser.parse_args(arguments)
+    return parser
 
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit with 0 on success, 1 if the outcome is bad, 2 on an error, 130 if stopped."""
+    options = build_parser().parse_args(arguments)
     log, handler = logging.getLogger("pwrl"), logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
