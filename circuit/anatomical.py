@@ -66,8 +66,9 @@ def _connect(wiring: Wiring, target: str, received: str, pooling: Pooling, clock
     terms, posts = np.nonzero(pool_of_term[:, None] == structure.units(scope, pooling.scope))
     pres = structure.units(pooling.over, structure.dynamic[source].scope)[terms]
     model = f"{received}_post = {signal} : 1 (summed)"
-    synapses = wiring.add_synapses(
-        f"{source}_to_{target}", source, target, model, pres, posts, clock
-    )
+    name = f"{source}_to_{target}"
+    if name in wiring.network:  # a source may project both channel by channel and diffusely
+        name += "_pooled"
+    synapses = wiring.add_synapses(name, source, target, model, pres, posts, clock)
     wiring.link(synapses, pooling.over, signal, terms)
     return True

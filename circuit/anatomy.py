@@ -137,11 +137,18 @@ def describe_target(d: Description) -> str:
     return "target_plus - target_minus"
 
 
-def describe_evidence(d: Description) -> None:
-    """Units for momentary evidence, which pass it until an output channel falls far enough."""
+def describe_evidence(d: Description) -> str:
+    """Opponent units that pass evidence until an output channel falls far enough; return it.
+
+    They pass only what the belief did not expect. Evidence that moved all of the cortex would
+    make the STN and GP ring, and the ringing would trip the threshold.
+    """
     undecided = "int(total(crossed) == 0)"
-    d.population("evidence", STATE, "tau_sensory", f"evidence_on * {undecided} * momentary")
+    news = f"evidence_on * {undecided} * (momentary - total(belief * momentary))"
+    d.population("evidence_plus", STATE, "tau_sensory", news)
+    d.population("evidence_minus", STATE, "tau_sensory", f"-{news}")
     d.trace("crossed", STATE, f"evidence_on * {undecided} * int(output < release) / step")
     d.trace("steps_taken", POOL, f"evidence_on * {undecided} / step")
     d.rules(Moment.OPEN, STATE, "crossed = 0")
     d.rules(Moment.OPEN, POOL, "steps_taken = 0")
+    return "evidence_plus - evidence_minus"

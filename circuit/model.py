@@ -146,8 +146,7 @@ class Model:
             protocol.describe_samples(
                 d, self.circuit, setup.evidence, self.timeline["evidence"].start
             )
-            anatomy.describe_evidence(d)
-            cortical_input += " + evidence_gain * evidence"
+            cortical_input += f" + evidence_gain * ({anatomy.describe_evidence(d)})"
         anatomy.describe_loop(d, cortical_input)
         anatomy.start_at_rest(d, self.circuit)
 

@@ -91,7 +91,8 @@ def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         "a, b: the isolated STN-GP loop, with linear theory dashed. b–d: a round trip of 12 ms, "
         f"where the onset is S = {result['onset'][0].item():.2f} at "
         f"{result['onset_frequency'][0].item():.1f} Hz (theory: {onset:.2f}, {frequency:.1f} Hz). "
-        f"c, d: the whole circuit, {_runs(result)}; dotted lines are the true means."
+        f"c, d: the whole circuit, {_runs(result)}, at the default pace (1.2 s a trial) and a slow "
+        "one (5.3 s); dotted lines are the true means."
     )
     all_axes = plane, spectra, errors, values = panels(axes, "ab;cd", 183, 115, note)
     amplitude = result["amplitude"].T.clip(0.01)
@@ -110,8 +111,12 @@ def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     spectra.axvline(frequency, **THEORY)
     spectra.set(xlabel="frequency (Hz)", ylabel="STN power (a.u.)", ylim=(1e-12, 1e3))
     spectra.legend(ncols=3, loc="upper right", columnspacing=0.8, handlelength=1)
-    errors.semilogy(result["learning_drive"], result["posterior_error"], color="black", **_JOINED)
-    values.plot(result["learning_drive"], result["late_q"], **_JOINED)
+    for pace, look in (("slow", _JOINED), ("default", circuit_marks(linestyle="--", marker="s"))):
+        own, drive = result.sel(pace=pace), result["learning_drive"]
+        errors.semilogy(drive, own["posterior_error"], color="black", label=pace, **look)
+        for state in range(2):
+            values.plot(drive, own["late_q"][:, state], color=f"C{state}", **look)
+    errors.legend(title="pace", loc="lower right")
     true_means(values, result["true_mean"])
     for ax, label in ((errors, _ERROR), (values, VALUE)):
         ax.axvline(onset, **THEORY)

@@ -16,6 +16,8 @@ from pwrl.learners.theory import fixed_point
 _NUCLEI = ("striatum", "stn", "gp", "output", "thalamus", "likelihood")
 _LOOP = ("cortex", "striatum", "stn", "gp", "output", "thalamus")
 _ROUND_TRIP = 12.0  # ms, between STN and GP
+# The default trial's brief likelihood pulse kicks a delayed loop far from rest; a slow one does not.
+_PACES = {"default": {}, "slow": {"stimulus": 1000.0, "reward": 2000.0, "settle": 2000.0}}
 
 
 class _Probe:
@@ -152,9 +154,10 @@ def beta(bench: Bench) -> xr.Dataset:
     )
     probe = _Probe(bench, 4, 400)
     learning = bench.grid(
-        lambda x: probe(*_delays(_ROUND_TRIP), stn_rest=x).drop_dims("trial"),
-        learning_drive=bench.size((1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0), (2.0, 6.0)),
-    )
+        lambda x, pace: probe(*_delays(_ROUND_TRIP), stn_rest=x, **_PACES[pace]),
+        learning_drive=bench.size((1.0, 1.5, 2.0, 2.25, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0), (2.0, 6.0)),
+        pace=list(_PACES),
+    ).drop_dims("trial")
     onsets = bench.grid(_measure_onset, dt=bench.size((0.5, 0.1), (0.5,)))
     theory_trips = np.linspace(1, 25, 49)
     drive, frequency = linear_onset(_ROUND_TRIP)

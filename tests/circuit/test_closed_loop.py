@@ -42,12 +42,12 @@ def test_the_settled_belief_is_that_of_the_sequential_test():
     assert (circuit.decision_time == 500).all()
 
 
-def test_a_threshold_gives_the_references_decision_a_little_later():
+def test_a_threshold_gives_the_references_decision_within_the_loops_lag():
     result = pwrl.compare(pwrl.RandomDots(trials=400, threshold=0.9, duration=3000))
     assert result.passed
     assert result.decided.mean() > 0.99
     circuit, reference = result.decision_time.mean(["subject", "trial"])
-    assert 0 < circuit - reference < 200
+    assert abs(circuit - reference) < 25
     assert (result.decision.diff("engine") == 0).mean() > 0.95
 
 

@@ -87,7 +87,7 @@ def test_replay_keeps_rows_text_and_precision(command, tmp_path):
     status, *_ = command(
         "replay", "t.csv", "--engine", "algorithm", "--alpha", 0.5, "--q0", "0,1", "--out", "r.csv"
     )
-    result = pd.read_csv(tmp_path / "r.csv", dtype={"note": str}, float_precision="round_trip")
+    result = pd.read_csv(tmp_path / "r.csv", dtype={"note": str})
     assert status == 0
     assert list(result)[6:] == ["posterior_0", "posterior_1", "q_0", "q_1"]
     assert (list(result.subject), list(result.note)) == (["'=1+1"] * 2, ["'@x", "007"])

@@ -63,7 +63,10 @@ def test_separate_rates_are_recovered():
 
 
 def test_recovery_finds_what_it_simulated():
-    fits = pwrl.fit(simulated("pwrl"), ["winner-takes-all", "pwrl"], recover=True, **OPTIONS)
+    # The learners differ most while they learn, so each subject has many short blocks.
+    rows = simulated("pwrl", subjects=80, trials=50)
+    rows["block"], rows["subject"] = divmod(rows.subject, 4)
+    fits = pwrl.fit(rows, ["winner-takes-all", "pwrl"], recover=True, **OPTIONS)
     # Single subjects can be confused; the group should not be.
     assert (fits.recovered_bic.sum("subject").idxmin("learner") == fits.generator).all()
     np.testing.assert_allclose(fits.model_recovery.sum("learner"), 1)

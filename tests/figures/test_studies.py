@@ -113,7 +113,8 @@ def test_dopamine(study):
     result = study("dopamine")
     assert (result.scaled.sel(gain=0) == 4).all()
     assert (result.asymmetric.diff("burst_share") > 0).all()
-    np.testing.assert_allclose(result.shifted.diff("offset"), 0.5, atol=0.15)
+    # An offset moves the values by its own size, and further as it misleads the posterior.
+    assert (result.shifted.diff("offset") > 0.5).all()
     assert abs(result.error_curve.diff("error")).max() > 0.02
 
 
@@ -125,7 +126,9 @@ def test_beta_begins_where_linear_theory_says(study):
     result = study("beta")
     assert result.onset.item() == pytest.approx(3.46, rel=0.1)
     assert result.onset_frequency.item() == pytest.approx(19.5, rel=0.1)
-    assert result.posterior_error[-1] > 10 * result.posterior_error[0]
+    calm, oscillating = result.posterior_error.sel(pace="slow")
+    assert calm < 1e-4 < 0.1 < oscillating
+    assert (result.posterior_error.sel(pace="default") > 0.1).all()
 
 
 def test_noise(study):
@@ -136,13 +139,14 @@ def test_noise(study):
     assert result.step_in_range[[0, -1]].values.tolist() == [1, 0]
 
 
-def test_confidence_is_calibrated_and_the_loop_lags(study):
+def test_confidence_is_calibrated_and_the_lag_moves_decisions_little(study):
     result = study("evidence")
     assert (
         float((abs(result.correct - result.confidence) * result["count"]).sum() / result.trials)
         < 0.04
     )
-    assert (result.time.sel(engine="circuit") > result.time.sel(engine="algorithm")).all()
+    assert abs(result.time.diff("engine")).max() < 35  # the loop's 25 ms, and two synapses
+    assert result.differ.max() < 0.03
 
 
 def test_reaction_times(study):
