@@ -41,12 +41,12 @@ class Compiler:
         flags = self.probe_flags()
         hot = list(project.glob("code_objects/fused_step*.cpp"))
         code_objects = sorted(set(project.glob("code_objects/*.cpp")) - set(hot))
-        frame = [
-            source for source in project.rglob("*.cpp") if source.parent.name != "code_objects"
-        ]
-        (project / "frame.cc").write_text("".join(_include(x, project) for x in sorted(frame)))
-        (project / "rules.cc").write_text(_join(code_objects, project))
-        units = {"frame.cc": ["-O0"], "rules.cc": ["-O1"]}
+        scheduler = project / "network.cpp"  # under a delay it runs at every step
+        frame = sorted(set(project.rglob("*.cpp")) - {*hot, *code_objects, scheduler})
+        (project / "frame.cc").write_text("".join(_include(x, project) for x in frame))
+        rules = _join(code_objects, project) + _include(scheduler, project)
+        (project / "rules.cc").write_text(rules)
+        units = {"rules.cc": ["-O1"], "frame.cc": ["-O0"]}
         units |= {str(source): ["-O3", *flags] for source in hot}
 
         def compile_unit(unit: str) -> str:

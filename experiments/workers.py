@@ -11,6 +11,7 @@ from typing import Any
 
 import loky
 import xarray as xr
+from tqdm import tqdm
 
 from pwrl._system import count_workers
 from pwrl.circuit.surprise import SURPRISE
@@ -75,6 +76,7 @@ def local_pool(n_workers: int) -> Iterator[Executor]:
 def _exit_with(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it if it is killed outright."""
     os.setpgrp()
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -66,7 +66,8 @@ def dopamine(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
             }
             ax.plot(result["trial"], curves[number], **look)[0].set_label(label)
         ax.set(xlabel="trial")
-    scaled.legend(title="gain", loc="center right", bbox_to_anchor=(1, 0.66), ncols=4)
+    scaled.set_ylim(1.5, 7.5)
+    scaled.legend(title="gain", loc="upper center", ncols=4, borderaxespad=0)
     late = result["error_late_q"].to_numpy()
     labels = [
         f"{x}: settles at {a:.2f} and {b:.2f}"
@@ -102,8 +103,8 @@ def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     plane.figure.colorbar(
         mesh, ax=plane, label="STN oscillation, peak to peak (a.u.)", extend="min"
     )
-    plane.plot(result["theory_trip"], result["theory"], scalex=False, scaley=False, **THEORY)
-    plane.set(xlabel="STN-GP round trip (ms)", ylabel="drive S (a.u.)")
+    plane.set(xlabel="STN-GP round trip (ms)", ylabel="drive S (a.u.)", ylim=plane.get_ylim())
+    plane.plot(result["theory_trip"], result["theory"], **THEORY)
     for power in result["power"]:
         spectra.semilogy(
             result["frequency"], power, label=f"S = {power['spectrum_drive'].item():g}"

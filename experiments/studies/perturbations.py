@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 from scipy.optimize import brentq
+from scipy.signal import periodogram
 
 from pwrl.circuit.interventions import Delay, Dopamine, Intervention, Noise, Scale
 from pwrl.circuit.parameters import Circuit
@@ -16,7 +17,7 @@ from pwrl.learners.theory import fixed_point
 _NUCLEI = ("striatum", "stn", "gp", "output", "thalamus", "likelihood")
 _LOOP = ("cortex", "striatum", "stn", "gp", "output", "thalamus")
 _ROUND_TRIP = 12.0  # ms, between STN and GP
-# The default trial's brief likelihood pulse kicks a delayed loop far from rest; a slow one does not.
+# The default trial's brief likelihood pulse kicks a delayed loop far from rest.
 _PACES = {"default": {}, "slow": {"stimulus": 1000.0, "reward": 2000.0, "settle": 2000.0}}
 
 
@@ -121,12 +122,9 @@ def _isolated_stn(round_trip: float, drive: float, seconds: int, dt: float = 0.5
     return late.sum("state").to_numpy().ravel()
 
 
-def _spectrum(rate: np.ndarray) -> xr.DataArray:
-    power = np.abs(np.fft.rfft((rate - rate.mean()) * np.hanning(len(rate)), 4 * len(rate))) ** 2
-    frequency = np.fft.rfftfreq(4 * len(rate), 0.002)
-    return xr.DataArray(power / len(rate) ** 2, {"frequency": frequency}).sel(
-        frequency=slice(0, 60)
-    )
+def _spectrum(rate: np.ndarray, padding: int = 1) -> xr.DataArray:
+    frequency, power = periodogram(rate, 500, "hann", padding * len(rate), scaling="spectrum")
+    return xr.DataArray(power, {"frequency": frequency}).sel(frequency=slice(1, 60))
 
 
 def _measure_onset(dt: float) -> xr.Dataset:
@@ -136,7 +134,7 @@ def _measure_onset(dt: float) -> xr.Dataset:
         middle = (low + high) / 2
         oscillates = np.ptp(_isolated_stn(_ROUND_TRIP, middle, 30, dt)) > 0.05
         low, high = (low, middle) if oscillates else (middle, high)
-    peak = _spectrum(_isolated_stn(_ROUND_TRIP, high, 30, dt)).idxmax()
+    peak = _spectrum(_isolated_stn(_ROUND_TRIP, high, 30, dt), padding=10).idxmax()
     return xr.Dataset({"onset": (low + high) / 2, "onset_frequency": peak})
 
 
@@ -152,7 +150,7 @@ def beta(bench: Bench) -> xr.Dataset:
         lambda x: _spectrum(_isolated_stn(_ROUND_TRIP, x, 3)).to_dataset(name="power"),
         spectrum_drive=(3.0, 4.0, 6.0),
     )
-    probe = _Probe(bench, 4, 400)
+    probe = _Probe(bench, 4, 300)
     learning = bench.grid(
         lambda x, pace: probe(*_delays(_ROUND_TRIP), stn_rest=x, **_PACES[pace]),
         learning_drive=bench.size((1.0, 1.5, 2.0, 2.25, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0), (2.0, 6.0)),
