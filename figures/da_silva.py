@@ -176,8 +176,9 @@ def critical_state(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def regret(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         f"Medians and ranges of {result.sizes['run']} runs (c: {result.attrs['cued_runs']}). The "
-        "article's accounting books a cliff as −2; stars are its medians. In c the policies act on "
-        "belief-weighted values, and the ε-greedy ones learn by PWRL with variance."
+        "article's accounting books a cliff as −2; stars are its medians. Variances start at 50, "
+        "as in its source. In c the policies act on belief-weighted values, and the ε-greedy ones "
+        "learn by PWRL with variance."
     )
     all_axes = panels(axes, "abc", 183, 70, note)
     views = {

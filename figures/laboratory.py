@@ -128,7 +128,7 @@ def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def noise(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         f"{_runs(result)}; all else at its default. Crosses: the range check flags over half the "
-        "trials. A point at the top edge is not finite."
+        "trials."
     )
     all_axes = panels(axes, "abcd", 183, 58, note, sharey=True)
     labels = {
@@ -139,11 +139,11 @@ def noise(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     }
     for ax, (name, label) in zip(all_axes, labels.items(), strict=True):
         x = result[result[f"{name}_error"].dims[-1]].to_numpy()
-        errors = np.atleast_2d(result[f"{name}_error"].fillna(3))
+        errors = np.atleast_2d(result[f"{name}_error"])
         flagged = np.atleast_2d(result[f"{name}_in_range"] < 0.5)
         for error, out, colour in zip(errors, flagged, ("black", "C2"), strict=False):
             ax.semilogy(x, error, color=colour, **_JOINED)
-            ax.semilogy(x[out], error[out], "x", color=colour, markersize=5, clip_on=False)
+            ax.semilogy(x[out], error[out], "x", color=colour, markersize=5)
         ax.set(xlabel=label, xscale="linear" if name == "settling" else "log", ylim=(1e-10, 3))
     all_axes[0].set_ylabel(_ERROR)
     names = [x.replace("->", " → ").replace("stn", "STN") for x in result["projection"].values]

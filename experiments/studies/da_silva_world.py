@@ -10,8 +10,9 @@ from scipy import stats
 from pwrl.experiments.collector import grid_coordinates
 from pwrl.experiments.experiment import Experiment
 from pwrl.experiments.gridworld import Gridworld
+from pwrl.experiments.regret import best_return
 from pwrl.experiments.studies.bench import Bench, Claim, show_share
-from pwrl.experiments.studies.walks import BEST_RETURN, CRITICAL, DOWN, greedy_route, walk
+from pwrl.experiments.studies.walks import CRITICAL, DOWN, greedy_route, walk
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling
 
@@ -66,7 +67,7 @@ def sampling_runs(bench: Bench) -> dict[str, xr.Dataset]:
         runs[f"{name}_return"] = ("run", [task._grid.reward_mean[x[1:]].sum() for x in routes])
 
     # Shown are the first optimal run and the first anchored one, at the critical state if any is.
-    is_optimal = (runs["route_return"] == BEST_RETURN).to_numpy()
+    is_optimal = (runs["route_return"] == best_return(task)).to_numpy()
     avoids_down = runs["q"].to_numpy()[:, CRITICAL].argmax(-1) != DOWN
     anchored = [*np.flatnonzero(avoids_down), *np.flatnonzero(~is_optimal)]
     picked = {
@@ -141,7 +142,7 @@ def distribution_claims(result: xr.Dataset) -> list[Claim]:
 
 def visit_claims(result: xr.Dataset) -> list[Claim]:
     goal, returns = np.asarray(result.attrs["reached_goal"]), result.attrs["final_returns"]
-    optimal = np.mean(returns == BEST_RETURN)
+    optimal = np.mean(returns == best_return(_WORLD))
     return [
         Claim(
             "Every run learns to reach the goal",

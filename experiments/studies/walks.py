@@ -7,30 +7,18 @@ from pwrl.experiments.collector import grid_coordinates
 from pwrl.experiments.experiment import Experiment
 from pwrl.experiments.gridworld import Gridworld
 from pwrl.experiments.reference import run_trials
+from pwrl.experiments.regret import ACCOUNTINGS, best_return, booked_rewards
 
 CRITICAL, DOWN = 10, 3
-BEST_RETURN = 18.0
-_ARTICLE_DANGERS = [11, 21]  # the only cells that the article's accounting counts as dangerous
-
-
-def booked_rewards(task: Gridworld, accounting: str) -> np.ndarray:
-    """What regret books for entering each cell. The article books a cliff as an ordinary step."""
-    means = task._grid.reward_mean
-    if accounting == "correct":
-        return means
-    booked = np.where(means > 0, means, -2.0)
-    booked[_ARTICLE_DANGERS] = means[_ARTICLE_DANGERS]
-    return booked
 
 
 def walk(experiment: Experiment) -> xr.Dataset:
     """Regret, return and the critical state's values by episode; visits; and the last values."""
     task, n_runs = experiment.task, experiment.subjects
     assert isinstance(task, Gridworld)
-    accountings = ["correct", "article"]
-    booked = np.stack([booked_rewards(task, name) for name in accountings], axis=-1)
+    booked = np.stack([booked_rewards(task, name) for name in ACCOUNTINGS], axis=-1)
     shape = (n_runs, *task._shape[1:])
-    regret = np.full((n_runs, task.episodes, 2), BEST_RETURN)
+    regret = np.full((n_runs, task.episodes, 2), best_return(task))
     returns, visits = np.zeros((n_runs, task.episodes)), np.zeros(shape[:2])
     critical = np.zeros((2, n_runs, task.episodes, shape[2]))
     final, late_q = np.zeros((2, *shape)), np.zeros(shape)
@@ -57,7 +45,7 @@ def walk(experiment: Experiment) -> xr.Dataset:
         late_q=(by_state, late_q / (task.episodes - task.episodes // 2)),
         critical_q=(by_episode, critical[0]),
         critical_sd=(by_episode, np.sqrt(critical[1])),
-        accounting=accountings,
+        accounting=list(ACCOUNTINGS),
         episode=np.arange(1, task.episodes + 1),
     )
 

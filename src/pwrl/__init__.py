@@ -11,6 +11,7 @@ from pwrl.experiments.environments import register_environments as _register_env
 from pwrl.experiments.fitting import fit
 from pwrl.experiments.gridworld import Gridworld
 from pwrl.experiments.network import build_network
+from pwrl.experiments.regret import regret
 from pwrl.experiments.replay import replay
 from pwrl.experiments.results import load, save
 from pwrl.experiments.simulation import simulate
@@ -44,6 +45,7 @@ __all__ = [
     "compare",
     "fit",
     "load",
+    "regret",
     "replay",
     "save",
     "simulate",

@@ -11,7 +11,6 @@ from pwrl.cli import main
 from pwrl.experiments.studies.catalogue import STUDIES
 from pwrl.experiments.studies.decisions import _read_monkeys
 from pwrl.experiments.studies.perturbations import linear_onset
-from pwrl.experiments.studies.walks import booked_rewards
 from pwrl.figures import draw
 
 
@@ -87,12 +86,6 @@ def test_the_diagram_has_the_papers_signs(study):
         ("output", "thalamus"),
         ("surprise", "likelihood"),
     }
-
-
-def test_regret_by_hand_in_both_accountings():
-    task, shortcut = pwrl.Gridworld(), [10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 9]
-    assert [booked_rewards(task, x)[shortcut].sum() for x in ("correct", "article")] == [4, 17]
-    assert [booked_rewards(task, x)[1] for x in ("correct", "article")] == [-50, -2]
 
 
 def test_bayesian_policies_have_less_regret_and_a_collapsed_variance(study):

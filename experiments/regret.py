@@ -1,0 +1,58 @@
+"""What each gridworld episode lost against the best that could be expected."""
+
+import json
+
+import numpy as np
+import xarray as xr
+
+from pwrl._fields import check_instance
+from pwrl.errors import InputError, unknown
+from pwrl.experiments.config import to_experiment
+from pwrl.experiments.gridworld import CLIFF_WORLD, Gridworld
+
+ACCOUNTINGS = ("correct", "article")
+_ARTICLE_DANGERS = [11, 21]  # the only cells that the article counts as dangerous
+
+
+def regret(result: xr.Dataset, *, accounting: str = "correct") -> xr.DataArray:
+    """Regret by subject and episode, from a gridworld result of `simulate` or `compare`.
+
+    It is the best expected return, undiscounted, less the mean rewards of the cells entered.
+    Da Silva's "article" accounting books a cliff and four of the six dangers as ordinary steps.
+    """
+    check_instance("result", result, xr.Dataset, "a dataset from pwrl.simulate")
+    if "next_cell" not in result or result["next_cell"].dims != ("subject", "trial"):
+        raise InputError("Regret needs a whole gridworld result of `simulate` or `compare`.")
+    task = to_experiment({"task": json.loads(result.attrs["parameters"])["task"]}).task
+    assert isinstance(task, Gridworld)
+    booked = booked_rewards(task, accounting)
+    returns = [
+        np.bincount(episode[episode >= 0], booked[cell[episode >= 0]], task.episodes)
+        for episode, cell in zip(
+            result["episode_index"].to_numpy(), result["next_cell"].to_numpy(), strict=True
+        )
+    ]
+    axes = {"subject": result["subject"], "episode": np.arange(task.episodes)}
+    return best_return(task) - xr.DataArray(returns, axes, name="regret")
+
+
+def best_return(task: Gridworld) -> float:
+    """The most that an agent who knows its cell can expect within `max_moves`."""
+    grid, value = task._grid, np.zeros(task._shape[1])
+    for _ in range(task.max_moves):
+        value = (task._transitions @ (grid.reward_mean + value * ~grid.terminal)).max(0)
+    return float(value[grid.start])
+
+
+def booked_rewards(task: Gridworld, accounting: str) -> np.ndarray:
+    """What an accounting books for entering each cell."""
+    if accounting not in ACCOUNTINGS:
+        raise unknown("accounting", accounting, ACCOUNTINGS)
+    means = task._grid.reward_mean
+    if accounting == "correct":
+        return means
+    if task.cells or "".join(task.map.split()) != "".join(CLIFF_WORLD.split()):
+        raise InputError("The article's accounting fits only its own map. Use 'correct'.")
+    booked = np.where(means > 0, means, -2.0)
+    booked[_ARTICLE_DANGERS] = means[_ARTICLE_DANGERS]
+    return booked
