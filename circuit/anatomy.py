@@ -17,6 +17,7 @@ from pwrl.circuit.description import (
     substitute,
 )
 from pwrl.circuit.parameters import Circuit, Plasticity
+from pwrl.circuit.protocol import likeliest
 from pwrl.circuit.surprise import SURPRISE
 from pwrl.errors import InputError
 
@@ -129,7 +130,9 @@ def describe_action_channels(d: Description) -> None:
 def describe_target(d: Description) -> str:
     """Opponent units for the next state's value and the TD target; return the target."""
     d.rules(Moment.CHOICE, STATE, "best_q = -least(-q)")
-    d.rules(Moment.CHOICE, POOL, "prospect = (1 - terminated) * total(next_prior * best_q)")
+    weight = f"competition * {likeliest(d, 'next_prior')} + (1 - competition) * next_prior"
+    d.rules(Moment.CHOICE, STATE, f"next_weight = {weight}")
+    d.rules(Moment.CHOICE, POOL, "prospect = (1 - terminated) * total(next_weight * best_q)")
     target = "reward + gamma * (next_value_plus - next_value_minus)"
     for suffix, sign in (("plus", ""), ("minus", "-")):
         d.population(f"next_value_{suffix}", POOL, "tau_striatum", f"{sign}outcome_on * prospect")

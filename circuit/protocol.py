@@ -46,6 +46,11 @@ def _first_least(d: Description, name: str, activity: str, axis: str) -> str:
     return f"least({axis}_index + 1e6 * int({activity} > {name}_level + {TIE}))"
 
 
+def likeliest(d: Description, belief: str) -> str:
+    """An expression that is 1 in the channel where `belief` is highest, and 0 in the others."""
+    return f"int(state_index == {_first_least(d, f'best_{belief}', f'-{belief}', 'state')})"
+
+
 def describe_stimulus(d: Description, accumulates: bool) -> None:
     """Encode the prior, and shut the likelihood units of the states that are ruled out.
 
@@ -54,7 +59,7 @@ def describe_stimulus(d: Description, accumulates: bool) -> None:
     d.rules(Moment.OPEN, STATE, "stimulus = c1 + log(prior + 1e-300)")
     d.latch("held", STATE, "belief", "outcome_on")
     prior = "held" if accumulates else "prior"
-    loses = f"int(state_index != {_first_least(d, 'winner', f'-{prior}', 'state')})"
+    loses = f"(1 - {likeliest(d, prior)})"
     d.rules(Moment.CHOICE, STATE, f"shut = maximum(int(stimulus <= 0), competition * {loses})")
 
 

@@ -1,6 +1,6 @@
 """The learners as batches of subjects that hold values and update them trial by trial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -107,7 +107,11 @@ class Agent:
 
 
 class WinnerTakesAll(Agent):
-    """Eq. 3.1."""
+    """Eq. 3.1. It also takes the likeliest next state for certain."""
+
+    def _target(self, reward: np.ndarray, successor: Successor | None) -> np.ndarray:
+        certain = successor and replace(successor, belief=updates.winner(successor.belief))
+        return super()._target(reward, certain)
 
     def _weigh(self, prior: np.ndarray, target: np.ndarray, taken: tuple) -> np.ndarray:
         return updates.winner(prior)

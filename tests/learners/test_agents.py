@@ -150,6 +150,16 @@ def test_the_sequential_test_stops_at_the_first_crossing():
     np.testing.assert_allclose(belief, [0.9, 0.1])
 
 
+@pytest.mark.parametrize(
+    ("rule", "next_value"), [("winner-takes-all", 20), ("pwrl", 0.25 * 4 + 0.75 * 20)]
+)
+def test_the_target_weighs_next_states_as_the_rule_weighs_present_ones(rule, next_value):
+    agent = make_agent(complete(pwrl.Learner(rule, q0=[[0, 4], [20, 8]], alpha=1), 2, 2), 1)
+    onward = Successor(np.array([[0.25, 0.75]]), np.array([False]), 0.5)
+    agent.learn(np.array([[1.0, 0]]), np.array([0]), np.array([3.0]), onward)
+    assert agent.q[0, 0, 0] == 3 + 0.5 * next_value
+
+
 def test_bayesian_q_follows_the_articles_update():
     agent = make_agent(complete(pwrl.Learner("bayesian-q", v0=50), 2, 1), 1)
     onward = Successor(np.array([[0.0, 1]]), np.array([False]), 0.99)
