@@ -251,6 +251,7 @@ def gridworld_values(bench: Bench) -> xr.Dataset:
 
 
 def gridworld_claims(result: xr.Dataset) -> list[Claim]:
+    """PWRL must beat both rivals in a one-sided rank test at 5%."""
     claims = []
     for condition in list(_CONDITIONS)[1:]:
         for name, noun, sign in (
@@ -258,6 +259,8 @@ def gridworld_claims(result: xr.Dataset) -> list[Claim]:
             ("late_return", "best return", -1),
         ):
             values = result[name].sel(condition=condition).to_numpy()
+            costs = sign * values
+            test = stats.mannwhitneyu(costs[2:], costs[:2], alternative="less", axis=-1)
             claims.append(
                 Claim(
                     f"PWRL has the {noun} ({condition})",
@@ -266,7 +269,7 @@ def gridworld_claims(result: xr.Dataset) -> list[Claim]:
                         f"{x} {_show_median(runs, 1)}"
                         for x, runs in zip(("WTA", "CW", "PWRL"), values, strict=True)
                     ),
-                    np.median(sign * values, axis=-1).argmin() == 2,
+                    test.pvalue.max() < 0.05,
                 )
             )
     return claims
