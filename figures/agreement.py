@@ -53,10 +53,13 @@ def values(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 
 def agreement(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
-        f"Both engines learn freely from the same trials. a, b: first subject; in a each colour is "
-        f"one state and action (at most {_MOST_CURVES}). c: the largest difference on each trial, "
-        f"over {result.sizes['subject']} subject(s)."
+        "Both engines learn freely from the same trials. a: each colour is one state and action. "
+        "c: the largest difference on each trial."
     )
+    if result.sizes["state"] * result.sizes["action"] > _MOST_CURVES:
+        note += f" Only the {_MOST_CURVES} values that moved most are drawn."
+    if result.sizes["subject"] > 1:
+        note += f" a and b show the first of {result.sizes['subject']} subjects, and c all."
     all_axes = curves, scatter, errors = panels(
         axes, "abc", 183, 62, note, width_ratios=(2, 1, 1.5)
     )

@@ -13,7 +13,7 @@ def _names(result: xr.Dataset) -> list[str]:
 
 def comparison(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
-        f"{result.sizes['subject']} subject(s); a lower BIC is better. b: each point is a subject, "
+        f"n = {result.sizes['subject']}; a lower BIC is better. b: each point is a subject, "
         "against the learner that is best in a; bars are medians."
     )
     all_axes = summed, each, wins = panels(axes, "abc", 183, 60, note)
@@ -38,23 +38,24 @@ def comparison(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def recovery(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     parameters = [x for x in ("alpha", "alpha_unrewarded", "beta") if x in result]
     note = (
-        f"Each of {result.sizes['subject']} subject(s) was simulated once from each fit, and "
-        "fitted again. a: share of subjects whom each learner then fits best."
+        f"Each subject (n = {result.sizes['subject']}) was simulated once from each fit, and "
+        "fitted again. a: share of subjects whom each learner then fits best. Points have the "
+        "colour of their learner's name."
     )
-    all_axes = panels(axes, "abcd"[: 1 + len(parameters)], 183, 62, note)
+    all_axes = panels(axes, "abcd"[: 1 + len(parameters)], 183, 70, note)
     matrix, share = all_axes[0], result["model_recovery"].to_numpy()
     matrix.imshow(share, cmap="Greys", vmin=0, vmax=2, aspect="auto")
     for (row, column), value in np.ndenumerate(share):
         matrix.text(column, row, f"{value:.0%}", ha="center", va="center")
-    matrix.set_xticks(range(len(share)), _names(result))
+    matrix.set_xticks(range(len(share)), _names(result), rotation=90)
     matrix.set_yticks(range(len(share)), _names(result))
     matrix.set(xlabel="best fit", ylabel="simulated from")
+    for label, rule in zip(matrix.get_yticklabels(), result["learner"].to_numpy(), strict=True):
+        label.set(color=LEARNERS[rule][1], fontweight="bold")
+        own = result.sel(learner=rule, generator=rule)
+        for ax, name in zip(all_axes[1:], parameters, strict=True):
+            ax.plot(own[name], own[f"recovered_{name}"], color=label.get_color(), **CIRCUIT)
     for ax, name in zip(all_axes[1:], parameters, strict=True):
-        for rule in result["learner"].to_numpy():
-            own = result.sel(learner=rule, generator=rule)
-            label, colour, _ = LEARNERS[rule]
-            ax.plot(own[name], own[f"recovered_{name}"], color=colour, label=label, **CIRCUIT)
         ax.axline((0, 0), slope=1, **TRUTH)
         ax.set(xlabel=f"{name}, simulated", ylabel=f"{name}, recovered")
-    all_axes[-1].legend()
     return all_axes
