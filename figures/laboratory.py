@@ -100,9 +100,7 @@ def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     mesh = plane.pcolormesh(
         result["round_trip"], result["drive"], amplitude, cmap="Oranges", norm=LogNorm(0.01)
     )
-    plane.figure.colorbar(
-        mesh, ax=plane, label="STN peak to peak (a.u.)", extend="min"
-    )
+    plane.figure.colorbar(mesh, ax=plane, label="STN peak to peak (a.u.)", extend="min")
     plane.set(xlabel="STN-GP round trip (ms)", ylabel="drive S (a.u.)", ylim=plane.get_ylim())
     plane.plot(result["theory_trip"], result["theory"], **THEORY)
     for power in result["power"]:

@@ -232,11 +232,16 @@ def _report_recovery(result: xr.Dataset, folder: Path) -> None:
     print("\nModel recovery: share of subjects simulated from each row whom each column fits best")
     print(result["model_recovery"].to_pandas().round(2).to_string(index_names=False))
     if result.sizes["subject"] > 2:
-        same = result.sel(generator=result["learner"])
+        same = result.sel(generator=result["learner"]).transpose("subject", ...)
+
+        def ranks(name: str) -> pd.DataFrame:
+            # One subject who ends at a bound would swamp a linear correlation.
+            return same[name].to_pandas().rank()
+
         correlations = {
-            name: xr.corr(same[name], same[f"recovered_{name}"], "subject").to_pandas()
+            name: ranks(name).corrwith(ranks(f"recovered_{name}"))
             for name in PARAMETERS
             if name in result
         }
-        print("\nParameter recovery: correlation of simulated and recovered values")
+        print("\nParameter recovery: rank correlation of simulated and recovered values")
         print(pd.DataFrame(correlations).round(2).to_string(index_names=False))
