@@ -236,7 +236,7 @@ def _report_recovery(result: xr.Dataset, folder: Path) -> None:
 
         def ranks(name: str) -> pd.DataFrame:
             # One subject who ends at a bound would swamp a linear correlation.
-            return same[name].to_pandas().rank()
+            return pd.DataFrame(same[name].to_pandas()).rank()
 
         correlations = {
             name: ranks(name).corrwith(ranks(f"recovered_{name}"))
