@@ -23,7 +23,7 @@ _PER_ENGINE = (*BULKY, "final_q", "decision", "decided", "decision_time")
 
 def compare(
     task: Task,
-    learner: Learner | None = None,
+    learner: Learner | str | None = None,
     *,
     policy: Policy = EpsilonGreedy(),
     circuit: Circuit = Circuit(),

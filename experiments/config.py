@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from dataclasses import fields
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -69,11 +70,13 @@ def _read_text(path: Path) -> str:
 
 
 def to_experiment(config: Mapping[str, Any]) -> Experiment:
-    check_keys(config, [field.name for field in fields(Experiment)], "the configuration")
+    for key in sorted(set(config) - set(_keys(Experiment))):
+        _refuse_if_misplaced(key)
+    check_keys(config, _keys(Experiment), "the configuration")
     given = {key: value for key, value in config.items() if value is not None}
     task: Any = _build_kind("task", given.get("task", {}))
     learner = given.get("learner", {})
-    check_keys(learner, [field.name for field in fields(Learner)], "[learner]")
+    check_keys(learner, _keys(Learner), "[learner]")
     interventions = given.get("interventions", [])
     if not isinstance(interventions, list):
         raise InputError("Write each intervention under [[interventions]], in double brackets.")
@@ -89,6 +92,22 @@ def to_experiment(config: Mapping[str, Any]) -> Experiment:
     return Experiment(**given)
 
 
+def _keys(kind: type[Checked]) -> list[str]:
+    return [field.name for field in fields(kind)]
+
+
+def _refuse_if_misplaced(key: str) -> None:
+    if key in ("sweep", "seeds"):
+        raise InputError(f"The key {key!r} belongs to a sweep. Run this with `pwrl sweep`.")
+    if key in ("workers", "progress"):
+        raise InputError(f"{key!r} is no part of a configuration. See --help for the options.")
+    sections: dict[str, list[type[Checked]]] = {"learner": [Learner], "circuit": [Circuit]}
+    sections |= {name: list(KINDS[name].values()) for name in ("task", "policy")}
+    for section, kinds in sections.items():
+        if any(key in _keys(kind) for kind in kinds):
+            raise InputError(f"{key!r} belongs in [{section}]. Write it as {section}.{key}.")
+
+
 def _build_kind(section: str, table: Any) -> Checked:
     kinds = KINDS[section]
     if not isinstance(table, Mapping):
@@ -96,7 +115,10 @@ def _build_kind(section: str, table: Any) -> Checked:
     kind = table.get("kind", next(iter(kinds)))
     if not isinstance(kind, str) or kind not in kinds:
         raise unknown(f"kind in [{section}]:", kind, kinds)
-    check_keys(table, ["kind", *(field.name for field in fields(kinds[kind]))], f"[{section}]")
+    for key, (other, owner) in product(table, kinds.items()):
+        if key in _keys(owner) and key not in _keys(kinds[kind]):
+            raise InputError(f"[{section}] of kind {kind!r} has no {key!r}. Set kind = {other!r}.")
+    check_keys(table, ["kind", *_keys(kinds[kind])], f"[{section}]")
     return build(kinds[kind], {k: v for k, v in table.items() if k != "kind"}, f"[{section}]")
 
 

@@ -15,7 +15,9 @@ Step = tuple[np.ndarray, float, bool, bool, dict[str, Any]]
 
 
 class _TaskEnv(gym.Env):
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, render_mode: str | None) -> None:
+        if render_mode is not None:
+            raise InputError("These environments do not render. Leave render_mode out.")
         _, n_states, n_actions = task._shape
         self.observation_space = gym.spaces.Box(0, 1, (n_states,), np.float64)
         self.action_space = gym.spaces.Discrete(n_actions)
@@ -32,9 +34,9 @@ class BanditEnv(_TaskEnv):
 
     _kind: type[Bandit] = Bandit
 
-    def __init__(self, **parameters: Any) -> None:
+    def __init__(self, *, render_mode: str | None = None, **parameters: Any) -> None:
         self.task = self._kind(**parameters)
-        super().__init__(self.task)
+        super().__init__(self.task, render_mode)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -62,9 +64,9 @@ class SwitchingEnv(BanditEnv):
 class GridworldEnv(_TaskEnv):
     """A terminal cell terminates an episode, and `max_moves` truncates it."""
 
-    def __init__(self, **parameters: Any) -> None:
+    def __init__(self, *, render_mode: str | None = None, **parameters: Any) -> None:
         self.task = Gridworld(**parameters)
-        super().__init__(self.task)
+        super().__init__(self.task, render_mode)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

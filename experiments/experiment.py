@@ -15,7 +15,7 @@ from pwrl.errors import InputError, unknown
 from pwrl.experiments.bandits import RandomDots
 from pwrl.experiments.gridworld import Gridworld
 from pwrl.experiments.task import Arrays, Task
-from pwrl.learners.parameters import Learner
+from pwrl.learners.parameters import Learner, as_learner
 from pwrl.learners.policies import EpsilonGreedy, Policy, Softmax, handicaps
 from pwrl.learners.settings import Settings, complete
 
@@ -29,7 +29,7 @@ class Experiment(Checked):
     """The arguments of `pwrl.simulate`."""
 
     task: Task = instance(REQUIRED, Task, "a task, such as pwrl.Bandit()")
-    learner: Learner | None = instance(None, Learner, "a pwrl.Learner")
+    learner: Learner | str | None = None
     engine: str = one_of("circuit", ENGINES)
     policy: Policy = instance(EpsilonGreedy(), Policy, "a policy, such as pwrl.Softmax()")
     circuit: Circuit = instance(Circuit(), Circuit, "a pwrl.Circuit")
@@ -39,25 +39,28 @@ class Experiment(Checked):
     subjects: int = number(1, 1, whole=True)
     seed: int = number(0, 0, MAX_SEED, whole=True)
 
+    def _label(self, name: str) -> str:
+        return name  # users know these as arguments and keys, not as this class's fields
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.learner is None:
-            object.__setattr__(self, "learner", Learner(self.task._default_rule))
+        object.__setattr__(self, "learner", as_learner(self.learner or self.task._default_rule))
         self.task._check_reward_model(self.settings.reward_model)
         for name in set(self.keep) - set(BULKY):
             raise unknown("variable to keep:", name, BULKY)
         if self.engine == "algorithm" and (self.interventions or self.record):
             raise InputError("Interventions and recordings need the circuit engine.")
         n_trials = self.task._shape[0]
-        if self.record and max(self.record.trials, default=0) >= n_trials:
-            raise InputError(
-                f"Recording.trials asks for trial {max(self.record.trials)}, but the task's "
-                f"trials count from 0 to {n_trials - 1}."
-            )
+        for part in (self.record, *self.interventions):
+            if (last := max(getattr(part, "trials", None) or [0])) >= n_trials:
+                raise InputError(
+                    f"{type(part).__name__}.trials asks for trial {last}, but the task's trials "
+                    f"count from 0 to {n_trials - 1}."
+                )
 
     @cached_property
     def settings(self) -> Settings:
-        assert self.learner
+        assert isinstance(self.learner, Learner)
         defaults = self.task._learner_defaults(self.learner.rule)
         return complete(self.learner, *self.task._shape[1:], **defaults)
 

@@ -12,7 +12,7 @@ import xarray as xr
 from pwrl._fields import check_number
 from pwrl._streams import MAX_SEED
 from pwrl._system import PathLike, progress_bar
-from pwrl.errors import InputError, unknown
+from pwrl.errors import unknown
 from pwrl.experiments.blocks import learn_all, settings_for
 from pwrl.experiments.columns import Columns
 from pwrl.experiments.config import to_table
@@ -68,12 +68,10 @@ def fit_trials(
     for rule in [rule for rule in rules or [""] if rule not in FITTABLE][:1]:
         raise unknown("learner to fit:", rule, FITTABLE)
     check_number("seed", seed, 0, MAX_SEED, whole=True)
-    if len(trials.actions) < 2:
-        raise InputError(
-            "A fit explains choices, and the table shows only one action. Name the column with "
-            "--action, or list all the actions with --actions."
-        )
     settings = {rule: settings_for(replace(template, rule=rule), trials) for rule in rules}
+    model = settings[rules[0]]
+    q0 = ", ".join(f"{x:g}" for x in np.unique(model.q0))
+    _log.info(f"Fitting with {model.reward_model} rewards, q0 {q0} and v0 {model.v0:g}.")
     # Any overflow is reported with its line here, and not deep in the search.
     learn_all(trials, settings[rules[-1]], np.full((len(trials.subjects), 1), template.alpha))
 

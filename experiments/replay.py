@@ -1,9 +1,7 @@
 """Pass a user's trials through either engine."""
 
-import json
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -28,31 +26,33 @@ from pwrl.experiments.blocks import (
 )
 from pwrl.experiments.columns import Columns
 from pwrl.experiments.experiment import ENGINES, as_plasticity
+from pwrl.experiments.fitted import Fitted
 from pwrl.experiments.sheet import with_numbers
 from pwrl.experiments.task import Arrays
 from pwrl.experiments.trials import Trials, read_trials
-from pwrl.learners.parameters import Learner
+from pwrl.learners.parameters import Learner, as_learner
 
 _log = logging.getLogger("pwrl")
 
 
 def replay(
     table: PathLike | pd.DataFrame,
-    learner: Learner = Learner(),
+    learner: Learner | str = Learner(),
     *,
     engine: str = "circuit",
     columns: Columns = Columns(),
     circuit: Circuit = Circuit(),
-    fits: xr.Dataset | None = None,
+    fits: xr.Dataset | PathLike | None = None,
     activity: Sequence[str] = (),
     workers: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
     """Return a table's selected rows with `posterior_i` and `q_i` for each state i.
 
-    Values start afresh with each subject and block. With `fits`, a result of `fit`, each subject
-    gets the parameters fitted for the learner's rule. `activity` names populations whose mean
-    rate in each phase of each trial is added, as `stn_reward` and so on.
+    Values start afresh with each subject and block. With `fits`, a result of `fit` or its folder,
+    each subject gets the parameters fitted for the learner's rule, and `columns` default to the
+    fit's. `activity` names populations whose mean rate in each phase of each trial is added, as
+    `stn_reward` and so on.
     """
     arguments = (engine, columns, circuit, fits, activity, workers, progress)
     trials, added = replay_trials(table, learner, *arguments)
@@ -72,30 +72,31 @@ def beside(rows: pd.DataFrame, added: Arrays) -> pd.DataFrame:
 
 def replay_trials(
     table: PathLike | pd.DataFrame,
-    learner: Learner,
+    learner: Learner | str,
     engine: str,
     columns: Columns,
     circuit: Circuit,
-    fits: xr.Dataset | None,
+    fits: xr.Dataset | PathLike | None,
     activity: Sequence[str],
     workers: int | None,
     progress: bool,
 ) -> tuple[Trials, Arrays]:
     """The trials of a table, and the columns to add to its selected rows."""
-    check_instance("learner", learner, Learner, "a pwrl.Learner")
+    learner = as_learner(learner)
     check_instance("circuit", circuit, Circuit, "a pwrl.Circuit")
-    check_instance("fits", fits, xr.Dataset | None, "a dataset from pwrl.fit or pwrl.load")
+    check_instance("columns", columns, Columns, "a pwrl.Columns")
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
     if activity and engine != "circuit":
         raise InputError("Only the circuit has activity. Use the circuit engine.")
-    if fits is not None:
-        learner = _fitted_learner(fits, learner.rule)
+    fitted = None if fits is None else Fitted(fits, learner.rule)
+    if fitted:
+        learner, columns = fitted.learner(learner), fitted.columns(columns)
     trials = read_trials(table, columns, learner.reward_model or "normal", to_fit=False)
     settings = settings_for(learner, trials)
     rates = np.tile([settings.alpha, settings.alpha_unrewarded], (len(trials.subjects), 1))
-    if fits is not None:
-        rates = _fitted_rates(fits, learner.rule, trials.subjects)
+    if fitted:
+        rates = fitted.rates(trials.subjects)
 
     with progress_bar(len(trials.reward), engine, "trial", progress) as bar:
         if engine == "algorithm":
@@ -119,21 +120,6 @@ def replay_trials(
         for state, values in zip(trials.states, trials.spread(results[name]).T, strict=True)
     }
     return trials, added | {k: trials.spread(v) for k, v in results.items() if v.ndim == 1}
-
-
-def _fitted_learner(fits: xr.Dataset, rule: str) -> Learner:
-    if fits.attrs.get("kind") != "fit":
-        raise InputError("`fits` must be a result of `fit`, such as the fit.nc that it writes.")
-    if rule not in fits["learner"]:
-        raise unknown("fitted learner", rule, fits["learner"].to_numpy())
-    return replace(Learner(**json.loads(fits.attrs["parameters"])["learner"]), rule=rule)
-
-
-def _fitted_rates(fits: xr.Dataset, rule: str, subjects: list[str]) -> np.ndarray:
-    for subject in sorted(set(subjects) - set(fits["subject"].to_numpy()))[:1]:
-        raise InputError(f"Subject {subject!r} has no fit. Read the table with the fit's options.")
-    own = fits.sel(learner=rule, subject=subjects)
-    return np.stack([own["alpha"], own.get("alpha_unrewarded", own["alpha"])], axis=-1)
 
 
 def _run_circuit(

@@ -10,6 +10,7 @@ from typing import Any
 
 import xarray as xr
 
+from pwrl._fields import check_instance
 from pwrl._system import PathLike, atomic
 from pwrl.errors import InputError
 
@@ -35,6 +36,7 @@ def versions() -> str:
 
 def save(result: xr.Dataset, path: PathLike) -> None:
     """Write a result as NetCDF. A failed write leaves any earlier file as it was."""
+    check_instance("result", result, xr.Dataset, "a dataset (a DataFrame has its own to_csv)")
     # HDF5 does not recover from a full disk, so it writes to memory only.
     content = io.BytesIO()
     result.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(content, engine="h5netcdf")

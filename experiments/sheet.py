@@ -184,10 +184,11 @@ def _find_header(lines: list[str], landmark: str) -> tuple[int, str, int]:
             fields = next(csv.reader([line[:100_000]], delimiter=delimiter), [])
             if sum(map(bool, fields)) > 1 and plain(landmark) in map(plain, fields):
                 return skipped, delimiter, len(fields)
-            widest = max(widest, [field for field in fields if field], key=len)
+            names = [field for field in fields if field and not re.fullmatch(_NUMBER, field)]
+            widest = max(widest, names, key=len)
     raise InputError(
         f"No header with the column {landmark!r} is in the first {_HEADER_WITHIN} lines (found: "
-        f"{', '.join(widest)[:300] or 'nothing'}). Name the reward's column with --reward."
+        f"{', '.join(widest)[:600] or 'nothing'}). Name the reward's column with --reward."
     )
 
 

@@ -32,7 +32,7 @@ MEMORY_REMEDY = "Use fewer subjects or trials, record less, or keep fewer variab
 
 def simulate(
     task: Task,
-    learner: Learner | None = None,
+    learner: Learner | str | None = None,
     *,
     engine: str = "circuit",
     policy: Policy = EpsilonGreedy(),

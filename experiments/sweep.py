@@ -25,7 +25,7 @@ from pwrl.experiments.results import load, save, stamp, versions
 from pwrl.experiments.simulation import MEMORY_REMEDY, estimate_bytes
 from pwrl.experiments.task import Task
 from pwrl.experiments.workers import failed_part, run_parts
-from pwrl.learners.parameters import Learner
+from pwrl.learners.parameters import Learner, as_learner
 from pwrl.learners.rewards import REWARD_MODELS
 
 MAX_PARTS = 100_000
@@ -37,7 +37,7 @@ _log = logging.getLogger("pwrl")
 
 def sweep(
     task: Task,
-    learner: Learner | None = None,
+    learner: Learner | str | None = None,
     *,
     over: Mapping[str, Sequence[Any]],
     seeds: int | Sequence[int] = 1,
@@ -55,7 +55,7 @@ def sweep(
     or a scheduler's address. Where a point fails, `failure` holds the reason.
     """
     check_instance("over", over, Mapping, "a mapping such as {'task.rho': [0.6, 0.8]}")
-    config = to_table({"task": task, "learner": learner, **options})
+    config = to_table({"task": task, "learner": learner and as_learner(learner), **options})
     return run_sweep(config, to_table(over), to_table(seeds), out, client, workers, progress)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -93,10 +94,31 @@ def read_trials(
     taken, actions = np.zeros(len(reward), int), ["0"]
     if action:
         taken, actions = _categories(sheet, action, columns.actions, "actions", to_fit)
+    if to_fit and len(actions) < 2:
+        raise InputError(
+            "A fit explains choices, and the table shows only one action. Name the column with "
+            "--action, or list all the actions with --actions."
+        )
     through = pd.factorize(subject_index * len(blocks) + block_index)[0]
-    return Trials(
+    trials = Trials(
         selected, answered, prior, taken, reward, subject_index, through, subjects, states, actions
     )
+    _report(trials, {"subject": subject, "block": block, "action": action}, reward_model)
+    return trials
+
+
+def _report(trials: Trials, roles: dict[str, str | None], reward_model: str) -> None:
+    """Say what was read, as a column left unnamed or a miss coded as an action is no error."""
+    counts = np.bincount(trials.action, minlength=len(trials.actions))
+    actions = ", ".join(f"{x} (n = {n:,})" for x, n in zip(trials.actions, counts, strict=True))
+    _log.info(
+        f"Read {len(trials.subjects):,} subject(s) and {trials.block.max() + 1:,} block(s). "
+        f"States: {textwrap.shorten(', '.join(trials.states), 100)}. Actions: {actions}."
+    )
+    if unnamed := [f"--{role}" for role, column in roles.items() if not column]:
+        _log.info(f"No column was given for {', '.join(unnamed)}, so all rows share one.")
+    if reward_model == "normal" and np.array_equal(np.unique(trials.reward), [0, 1]):
+        _log.warning("Every reward is 0 or 1, yet the reward model is normal. Consider bernoulli.")
 
 
 def _select(sheet: Sheet, columns: Columns) -> Sheet:
@@ -139,7 +161,6 @@ def _categories(
         labels = list(dict.fromkeys(map(label, listed)))
     elif not any(re.fullmatch(r"[-+]?[\d.,]+", x) for x in found):
         labels = sorted(set(found))
-        _log.info(f"The {option} are: {', '.join(labels[: _LIMITS[option]])}.")
     else:
         counts = np.array([bool(re.fullmatch(r"\d{1,9}", x)) for x in found])
         sheet.require(counts[codes], name, f"is not a whole number from 0 up. {remedy}")

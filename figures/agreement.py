@@ -26,6 +26,9 @@ def plot_values(ax: Axes, result: xr.Dataset) -> None:
     q = run["q"] if "engine" in run.dims else run["q"].expand_dims(engine=["algorithm"])
     spread = q.std("trial").mean("engine").to_numpy()
     every = max(1, run.sizes["trial"] // 50)
+    entries = dict(_ENGINE_KEY) if "engine" in run.dims else {}
+    if "true_mean" in run:
+        entries["true mean"] = TRUTH
     for number, pair in enumerate(np.sort(np.argsort(-spread)[:_MOST_CURVES])):
         curve, colour = q.isel(pair=pair), f"C{number}"
         ax.plot(run["trial"], curve.sel(engine="algorithm"), color=colour, linewidth=0.7)
@@ -34,19 +37,24 @@ def plot_values(ax: Axes, result: xr.Dataset) -> None:
             ax.plot(marks["trial"], marks, color=colour, **CIRCUIT)
         if "true_mean" in run:
             ax.plot(run["trial"], run["true_mean"].isel(pair=pair), **TRUTH)
-    entries = (_ENGINE_KEY if "engine" in run.dims else {}) | (
-        {"true mean": TRUTH} if "true_mean" in run else {}
-    )
-    ax.margins(y=0.18)
-    if entries:
-        key(ax, entries, loc="upper center", ncols=3)
+        if result.sizes["action"] > 1:
+            entries[f"Q({curve['state'].item()}, {curve['action'].item()})"] = {"color": colour}
+    low, high = ax.get_ylim()
+    ax.set_ylim(top=high + 0.14 * math.ceil(len(entries) / 3) * (high - low))
+    key(ax, entries, loc="upper center", ncols=3)
     ax.set(
         xlabel="trial" if "true_mean" in run else "move", ylabel=VALUE, title=_learner_name(result)
     )
 
 
+def _omission(result: xr.Dataset) -> str:
+    is_crowded = result.sizes["state"] * result.sizes["action"] > _MOST_CURVES
+    return is_crowded * f" Only the {_MOST_CURVES} values that moved most are drawn."
+
+
 def values(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
-    (ax,) = panels(axes, "a", 89, 60, "First subject. Each colour is one state and action.")
+    note = f"First subject. Each colour is one state and action.{_omission(result)}"
+    (ax,) = panels(axes, "a", 89, 60, note)
     plot_values(ax, result)
     return [ax]
 
@@ -54,10 +62,8 @@ def values(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def agreement(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         "Both engines learn freely from the same trials. a: each colour is one state and action. "
-        "c: the largest difference on each trial."
+        f"c: the largest difference on each trial.{_omission(result)}"
     )
-    if result.sizes["state"] * result.sizes["action"] > _MOST_CURVES:
-        note += f" Only the {_MOST_CURVES} values that moved most are drawn."
     if result.sizes["subject"] > 1:
         note += f" a and b show the first of {result.sizes['subject']} subjects, and c all."
     all_axes = curves, scatter, errors = panels(

@@ -86,7 +86,12 @@ def true_means(ax: Axes, means: Iterable[Any]) -> None:
 
 
 def save(figure: Figure, stem: PathLike, formats: Sequence[str] = ("pdf", "png")) -> None:
-    """Write `stem.pdf` and `stem.png`, or other formats, with their text left editable."""
-    for extension in formats:
+    """Write `stem.pdf` and `stem.png`, or other formats, with their text left editable.
+
+    A stem that ends in .pdf, .png or .svg is written in just that format.
+    """
+    if Path(stem).suffix in (".pdf", ".png", ".svg"):
+        stem, formats = Path(stem).with_suffix(""), Path(stem).suffix[1:]
+    for extension in [formats] if isinstance(formats, str) else formats:
         with style(), atomic(f"{stem}.{extension}") as scratch:
             figure.savefig(scratch, format=extension)

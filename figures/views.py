@@ -73,6 +73,8 @@ def draw(result: xr.Dataset, view: str | None = None, axes: GivenAxes = None) ->
     views = views_of(result)
     if not views:
         raise InputError("This result has no ready-made figure. Plot its variables with xarray.")
+    if "subject" in result.coords and "subject" not in result.dims:
+        raise InputError("Keep the subject axis when you select one: result.isel(subject=[3]).")
     if view is not None and view not in views:
         raise unknown("view of this result:", view, views)
     with style():

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from pwrl._fields import Checked, flag, number, numbers, one_of
+from pwrl._fields import Checked, check_instance, flag, number, numbers, one_of
 from pwrl.learners.rewards import REWARD_MODELS
 
 RULES = (
@@ -36,3 +36,9 @@ class Learner(Checked):
     degrees: float = number(3.0, above=0)
     tied: bool = flag(False)
     switch_threshold: float = number(10.0, above=0)
+
+
+def as_learner(learner: Learner | str) -> Learner:
+    """A rule's name stands for that rule with its defaults."""
+    check_instance("learner", learner, Learner | str, "a pwrl.Learner or the name of a rule")
+    return Learner(learner) if isinstance(learner, str) else learner

@@ -24,8 +24,11 @@ class Checked:
             value = getattr(self, declared.name)
             left_open = value is None and declared.default is None
             if "check" in declared.metadata and not left_open:
-                label = f"{type(self).__name__}.{declared.name}"
-                object.__setattr__(self, declared.name, declared.metadata["check"](label, value))
+                checked = declared.metadata["check"](self._label(declared.name), value)
+                object.__setattr__(self, declared.name, checked)
+
+    def _label(self, name: str) -> str:
+        return f"{type(self).__name__}.{name}"
 
 
 def _declare(default: Any, check: Callable[[str, Any], Any]) -> Any:

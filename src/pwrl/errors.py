@@ -31,6 +31,7 @@ class OperatingRangeError(PwrlError):
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """Build the refusal of a misspelt name, with the nearest known one."""
     known = list(known)
-    nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0.4)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    caseless = {option.casefold(): option for option in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), caseless, n=1, cutoff=0.4)
+    hint = f" Did you mean {caseless[nearest[0]]!r}?" if nearest else ""
     return InputError(f"Unknown {what} {name!r}.{hint} Known: {', '.join(known)}.")

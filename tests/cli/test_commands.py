@@ -66,7 +66,21 @@ def test_compare_exits_non_zero_on_a_mismatch(command, tmp_path):
             "lacks the key 'factor'",
         ),
         ("simulate c.toml", '[interventions]\nkind = "scale"', "double brackets"),
+        ("simulate c.toml", "[policy]\nbeta = 3", "Set kind = 'softmax'"),
+        ("simulate c.toml", "trials = 100", "task.trials"),
+        ("simulate c.toml", "seeds = 3", "pwrl sweep"),
+        ("simulate c.toml", "engine = 'CIRCUIT'", "Unknown engine 'CIRCUIT'. Did you mean"),
+        ("simulate c.toml --out c.toml", "", "where a folder is needed"),
+        (
+            "simulate c.toml",
+            'interventions = [{kind="stimulate", population="gp", amplitude=1, trials=[2000]}]',
+            "count from 0 to 1999",
+        ),
         ("sweep c.toml", "seed = 1", "`seeds`"),
+        ("sweep c.toml", "sweep.rho = [0.6, 0.8]", "task.rho"),
+        ("replay c.toml --out r.xlsx", "", "The output is CSV"),
+        ("replay c.toml --fits fits.csv", "", "folder with its fit.nc"),
+        ("replay c.toml", ",p,r_t\n0,0.5,1", "found: p, r_t"),
         ("figures larsen-9", "", "Unknown figure"),
         ("replay c.toml --out c.toml", "", "would be lost"),
         ("replay c.toml --out .", "", "not an ordinary file"),
@@ -92,6 +106,16 @@ def test_replay_keeps_rows_text_and_precision(command, tmp_path):
     assert list(result)[6:] == ["posterior_0", "posterior_1", "q_0", "q_1"]
     assert (list(result.subject), list(result.note)) == (["'=1+1"] * 2, ["'@x", "007"])
     assert result.posterior_0[0] == pytest.approx(0.9 / (0.9 + 0.1 * np.exp(0.5)), abs=1e-15)
+
+
+def test_what_was_read_is_reported(command, tmp_path):
+    (tmp_path / "t.csv").write_text("who,prior_0,action,reward\na,1,1,0\nb,1,2,1\nb,1,0,0\nb,1,2,1")
+    status, _, stderr = command("replay", "t.csv", "--engine", "algorithm")
+    assert status == 0
+    assert "1 subject(s) and 1 block(s)" in stderr
+    assert "0 (n = 1), 1 (n = 1), 2 (n = 2)" in stderr
+    assert "No column was given for --subject, --block," in stderr
+    assert "Consider bernoulli" in stderr
 
 
 def test_a_refused_table_leaves_the_old_output(command, tmp_path):

@@ -93,6 +93,22 @@ def test_fitted_parameters_replay_through_the_circuit_to_the_fits_regressors():
     np.testing.assert_allclose(result.stn_hold, 3 / 2, atol=1e-4)
 
 
+def test_a_replay_reads_the_table_as_the_fit_did_and_warns_of_departures(caplog, tmp_path):
+    rows = simulated("pwrl", subjects=2, trials=40).rename(columns={"action": "key"})
+    rows["half"] = rows.trial // 20
+    fits = pwrl.fit(rows, "pwrl", columns=pwrl.Columns(action="key", block="half"), **OPTIONS)
+    pwrl.save(fits, tmp_path / "fit.nc")
+    caplog.clear()
+    second = pwrl.Columns(where={"subject": 1})
+    result = pwrl.replay(rows, "pwrl", engine="algorithm", fits=tmp_path, columns=second)
+    np.testing.assert_allclose(result[["q_0", "q_1"]], fits.q[0, 40:])
+    assert not caplog.messages
+
+    other = pwrl.Columns(block="subject")
+    pwrl.replay(rows, pwrl.Learner(alpha=0.9), engine="algorithm", fits=fits, columns=other)
+    assert [message.rpartition(": ")[2] for message in caplog.messages] == ["alpha.", "block."]
+
+
 def test_real_data_reach_the_independent_optima(public_data):
     table = public_data / "gabor_bandit" / "trials.csv"
     summed = pwrl.fit(table, **OPTIONS).log_likelihood.sum("subject").values

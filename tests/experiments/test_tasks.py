@@ -123,7 +123,15 @@ def test_a_map_can_have_its_own_kinds_of_cell():
 def test_gymnasium_accepts_the_environments(name):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        check_env(gym.make(f"pwrl/{name}-v0").unwrapped, skip_render_check=True)
+        check_env(gym.make(f"pwrl/{name}-v0", render_mode=None).unwrapped, skip_render_check=True)
+
+
+def test_a_rules_name_stands_for_its_learner():
+    by_name, by_value = (
+        pwrl.simulate(pwrl.Bandit(trials=5), learner, engine="algorithm")
+        for learner in ("winner-takes-all", pwrl.Learner("winner-takes-all"))
+    )
+    assert by_name.identical(by_value)
 
 
 def test_termination_and_truncation_are_kept_apart():
@@ -165,7 +173,7 @@ def test_termination_and_truncation_are_kept_apart():
             ),
             "q0 of 0.5",
         ),
-        (lambda: pwrl.replay("table.csv", "pwrl"), "a pwrl.Learner"),
+        (lambda: pwrl.replay("table.csv", 0.3), "a pwrl.Learner"),
         (lambda: pwrl.simulate("bandit"), "such as pwrl.Bandit"),
     ],
 )

@@ -28,6 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit with 0 on success, 1 if the outcome is bad, 2 on an error, 130 if stopped."""
     options = build_parser().parse_args(arguments)
     log, handler = logging.getLogger("pwrl"), logging.StreamHandler()
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     # A batch system stops a job with SIGTERM, which should clean up as Ctrl-C does.
@@ -38,16 +39,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"pwrl: {_explain(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("pwrl: stopped.", file=sys.stderr)
+        resumes = options.run in (runs.sweep, figures.figures)
+        print("pwrl: stopped." + resumes * " The same command resumes.", file=sys.stderr)
         return 130
     finally:
         signal.signal(signal.SIGTERM, usual)
         log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "Out of memory. Use fewer subjects or trials."
+    if isinstance(error, FileExistsError):
+        return f"{error.filename} is a file, where a folder is needed. Choose another --out."
     if isinstance(error, OSError) and error.filename:
         return (
             f"{error.filename}: {error.strerror}. Check the path, its permissions and free space."

@@ -16,9 +16,8 @@ def add_command(
         name, help=run.__doc__, description=run.__doc__, allow_abbrev=False
     )
     parser.set_defaults(run=run)
-    parser.add_argument(
-        "--out", type=Path, default=Path(out), help=f"where to write (default: {out})"
-    )
+    kind = "FILE.csv" if out.endswith(".csv") else "DIR"
+    parser.add_argument("--out", type=Path, default=Path(out), metavar=kind, help=f"default: {out}")
     return parser
 
 
@@ -26,9 +25,11 @@ def add_workers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="cores to use (default: all)")
 
 
-def draw_all(result: xr.Dataset, folder: Path, prefix: str = "") -> None:
-    """Write every figure that a result has."""
+def draw_all(result: xr.Dataset, folder: Path, prefix: str = "") -> list[str]:
+    """Write every figure that a result has, and return their names."""
     from pwrl.figures import draw, save, views  # matplotlib is slow to import
 
-    for view in views.views_of(result):
-        save(draw(result, view), folder / f"{prefix}{view}")
+    names = {view: prefix + view for view in views.views_of(result)}
+    for view, name in names.items():
+        save(draw(result, view), folder / name)
+    return list(names.values())

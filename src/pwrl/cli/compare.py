@@ -17,6 +17,7 @@ from pwrl.experiments.config import Table, read_config, to_experiment
 from pwrl.experiments.experiment import Experiment
 from pwrl.experiments.learning_curves import learning_curves
 from pwrl.experiments.results import FORMAT_VERSION, save
+from pwrl.learners.parameters import Learner
 
 # Where the comparison departs from the defaults of the task and of the learner. At rho 0.9 a
 # learned variance follows a switch; at alpha 0.05 the goal is seldom found in 100 episodes.
@@ -64,7 +65,7 @@ def compare(options: argparse.Namespace) -> int:
     for name in names:
         runs = {name: experiments[name]}
         learner = runs[name].learner
-        if name == "switching" and learner and learner.rule == "pwrl":
+        if name == "switching" and isinstance(learner, Learner) and learner.rule == "pwrl":
             runs["switching-variance"] = replace(
                 runs[name], learner=replace(learner, rule="pwrl-variance")
             )
@@ -86,7 +87,7 @@ def compare(options: argparse.Namespace) -> int:
 
 def _experiment(name: str, config: Table) -> Experiment:
     if name not in _PRESETS:
-        raise unknown("task", name, _PRESETS)
+        raise unknown("task to compare:", name, _PRESETS)
     for section in (name, "learner"):
         if not isinstance(config.get(section, {}), dict):
             raise InputError(f"Write {section} as a section: [{section}].")

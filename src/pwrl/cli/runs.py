@@ -41,12 +41,12 @@ def simulate(options: argparse.Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     result = run(experiment, options.workers, progress=True)
     save(result, options.out / "simulation.nc")
-    draw_all(result, options.out)
+    figures = [f"{name}.png" for name in draw_all(result, options.out)]
     if "in_range" in result and not result["in_range"].all():
         print(
             f"{int((~result['in_range']).sum()):,} trial(s) left the operating range; see in_range."
         )
-    print(f"simulation.nc and its figures are in {options.out}.")
+    print(f"Wrote {', '.join(['simulation.nc', *figures])} to {options.out}.")
 
 
 def sweep(options: argparse.Namespace) -> int:

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from pwrl.experiments.config import read_config
 from pwrl.experiments.experiment import ENGINES
 from pwrl.experiments.fitting import DEFAULT_LEARNERS, FITTABLE, PARAMETERS, fit_trials
 from pwrl.experiments.replay import beside, replay_trials
-from pwrl.experiments.results import load, save
+from pwrl.experiments.results import save
 from pwrl.experiments.sheet import write_csv
 from pwrl.experiments.trials import Trials, read_trials
 from pwrl.learners.parameters import RULES, Learner
@@ -87,10 +88,11 @@ def add_commands(commands: Any) -> None:
     add(
         "--learner",
         dest="rules",
-        choices=FITTABLE,
+        type=_list,
         nargs="+",
         action="extend",
-        help="default: the first three",
+        metavar="NAME",
+        help=f"{', '.join(FITTABLE)} (default: the first three)",
     )
     add(
         "--separate-rates", action="store_true", help="fit one rate after reward and one after none"
@@ -162,6 +164,8 @@ def replay(options: argparse.Namespace) -> None:
     """Pass a table of trials through the circuit or the algorithm."""
     if writable(options.out) == options.table.resolve():
         raise InputError("--out is the table itself, which would be lost. Name another file.")
+    if options.out.suffix.lower() in (".tsv", ".xls", ".xlsx", ".nc"):
+        raise InputError(f"The output is CSV, not {options.out.suffix}. Name a .csv file in --out.")
     config = read_config(options.config) if options.config else {}
     check_keys(config, ["circuit"], "the configuration")
     trials, added = replay_trials(
@@ -170,7 +174,7 @@ def replay(options: argparse.Namespace) -> None:
         options.engine,
         _columns(options),
         build(Circuit, config.get("circuit", {}), "[circuit]"),
-        load(options.fits / "fit.nc") if options.fits else None,
+        options.fits,
         options.activity,
         options.workers,
         progress=True,
@@ -184,7 +188,7 @@ def fit(options: argparse.Namespace) -> None:
     template, columns = Learner(**_given(Learner, options)), _columns(options)
     trials = read_trials(options.table, columns, template.reward_model or "normal", to_fit=True)
     options.out.mkdir(parents=True, exist_ok=True)
-    rules = options.rules or DEFAULT_LEARNERS
+    rules = list(chain(*options.rules or [DEFAULT_LEARNERS]))
     result = fit_trials(
         trials,
         columns,
