@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from pwrl._fields import Checked, build, check_keys
+from pwrl._fields import Checked, build, check_keys, field_names
 from pwrl._system import PathLike
 from pwrl.circuit.interventions import Delay, Dopamine, Noise, Scale, Stimulate
 from pwrl.circuit.parameters import Circuit
@@ -70,13 +70,13 @@ def _read_text(path: Path) -> str:
 
 
 def to_experiment(config: Mapping[str, Any]) -> Experiment:
-    for key in sorted(set(config) - set(_keys(Experiment))):
+    for key in sorted(set(config) - set(field_names(Experiment))):
         _refuse_if_misplaced(key)
-    check_keys(config, _keys(Experiment), "the configuration")
+    check_keys(config, field_names(Experiment), "the configuration")
     given = {key: value for key, value in config.items() if value is not None}
     task: Any = _build_kind("task", given.get("task", {}))
     learner = given.get("learner", {})
-    check_keys(learner, _keys(Learner), "[learner]")
+    check_keys(learner, field_names(Learner), "[learner]")
     interventions = given.get("interventions", [])
     if not isinstance(interventions, list):
         raise InputError("Write each intervention under [[interventions]], in double brackets.")
@@ -92,10 +92,6 @@ def to_experiment(config: Mapping[str, Any]) -> Experiment:
     return Experiment(**given)
 
 
-def _keys(kind: type[Checked]) -> list[str]:
-    return [field.name for field in fields(kind)]
-
-
 def _refuse_if_misplaced(key: str) -> None:
     if key in ("sweep", "seeds"):
         raise InputError(f"The key {key!r} belongs to a sweep. Run this with `pwrl sweep`.")
@@ -104,7 +100,7 @@ def _refuse_if_misplaced(key: str) -> None:
     sections: dict[str, list[type[Checked]]] = {"learner": [Learner], "circuit": [Circuit]}
     sections |= {name: list(KINDS[name].values()) for name in ("task", "policy")}
     for section, kinds in sections.items():
-        if any(key in _keys(kind) for kind in kinds):
+        if any(key in field_names(kind) for kind in kinds):
             raise InputError(f"{key!r} belongs in [{section}]. Write it as {section}.{key}.")
 
 
@@ -115,10 +111,11 @@ def _build_kind(section: str, table: Any) -> Checked:
     kind = table.get("kind", next(iter(kinds)))
     if not isinstance(kind, str) or kind not in kinds:
         raise unknown(f"kind in [{section}]:", kind, kinds)
-    for key, (other, owner) in product(table, kinds.items()):
-        if key in _keys(owner) and key not in _keys(kinds[kind]):
+    own = field_names(kinds[kind])
+    for key, other in product(table, kinds):
+        if key not in own and key in field_names(kinds[other]):
             raise InputError(f"[{section}] of kind {kind!r} has no {key!r}. Set kind = {other!r}.")
-    check_keys(table, ["kind", *_keys(kinds[kind])], f"[{section}]")
+    check_keys(table, ["kind", *own], f"[{section}]")
     return build(kinds[kind], {k: v for k, v in table.items() if k != "kind"}, f"[{section}]")
 
 

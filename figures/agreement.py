@@ -49,7 +49,7 @@ def plot_values(ax: Axes, result: xr.Dataset) -> None:
 
 def _omission(result: xr.Dataset) -> str:
     is_crowded = result.sizes["state"] * result.sizes["action"] > _MOST_CURVES
-    return is_crowded * f" Only the {_MOST_CURVES} values that moved most are drawn."
+    return f" Only the {_MOST_CURVES} values that moved most are drawn." if is_crowded else ""
 
 
 def values(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:

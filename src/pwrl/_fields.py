@@ -120,6 +120,10 @@ def several(default: Any, kind: Any = str, wanted: str = "names") -> Any:
     return _declare(default, check)
 
 
+def field_names(kind: type[Checked]) -> list[str]:
+    return [declared.name for declared in fields(kind)]
+
+
 def check_keys(table: Any, known: Collection[str], where: str) -> None:
     if not isinstance(table, Mapping):
         raise InputError(f"{where} must be a table of settings, not {table!r}.")
@@ -130,7 +134,7 @@ def check_keys(table: Any, known: Collection[str], where: str) -> None:
 
 def build(kind: type[_Built], table: Any, where: str) -> _Built:
     """Make parameters from a table that a user wrote, refusing unknown and missing keys."""
-    check_keys(table, [declared.name for declared in fields(kind)], where)
+    check_keys(table, field_names(kind), where)
     for declared in fields(kind):
         if declared.default is REQUIRED and declared.name not in table:
             raise InputError(f"{where} lacks the key {declared.name!r}. Add it.")

@@ -39,8 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"pwrl: {_explain(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        resumes = options.run in (runs.sweep, figures.figures)
-        print("pwrl: stopped." + resumes * " The same command resumes.", file=sys.stderr)
+        hint = " The same command resumes." if options.run in (runs.sweep, figures.figures) else ""
+        print(f"pwrl: stopped.{hint}", file=sys.stderr)
         return 130
     finally:
         signal.signal(signal.SIGTERM, usual)
