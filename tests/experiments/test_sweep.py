@@ -91,6 +91,15 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, serial):
     assert pwrl.sweep(TASK, out=tmp_path, workers=1, **GRID).identical(serial)
 
 
+@pytest.fixture
+def default_ctrl_c():
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("default_ctrl_c")
 @pytest.mark.parametrize(("blow", "status"), [("ctrl-c", 130), ("worker", 2), ("parent", -9)])
 def test_an_interrupted_command_leaves_no_process_and_resumes(tmp_path, blow, status):
     (tmp_path / "slow.toml").write_text(SLOW)

@@ -1,13 +1,13 @@
-"""The command line. Each module here adds its commands to the parser."""
+"""The command line. Each group of commands has a module, which adds it to the parser."""
 
 import argparse
 import logging
-import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from pwrl.cli import compare, figures, runs, tables
+from pwrl.cli.interrupts import interruptible
 from pwrl.errors import PwrlError
 
 __all__: list[str] = []
@@ -31,10 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    # A batch system stops a job with SIGTERM, which should clean up as Ctrl-C does.
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return options.run(options) or 0
+        with interruptible():
+            return options.run(options) or 0
     except (PwrlError, OSError, MemoryError) as error:
         print(f"pwrl: {_explain(error)}", file=sys.stderr)
         return 2
@@ -43,7 +42,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"pwrl: stopped.{hint}", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, usual)
         log.removeHandler(handler)
         log.setLevel(level)
 
