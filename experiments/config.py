@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import fields
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -123,7 +122,7 @@ def to_table(value: Any) -> Any:
     """The inverse of `to_experiment`, for any parameters."""
     if isinstance(value, Checked):
         kind = {"kind": _KIND_NAMES[type(value)]} if type(value) in _KIND_NAMES else {}
-        return kind | {field.name: to_table(getattr(value, field.name)) for field in fields(value)}
+        return kind | {name: to_table(getattr(value, name)) for name in field_names(type(value))}
     if isinstance(value, Mapping):
         return {key: to_table(item) for key, item in value.items()}
     if isinstance(value, tuple | list | range):

@@ -41,7 +41,8 @@ def normality(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         ax.text(0.02, 0.98, facts, transform=ax.transAxes, va="top", size=6)
         ax.set_title("" if row else own["setting"].item(), size=6)
         ax.set(
-            xlabel="return (sd)" * row, ylabel="" if column else f"density, {own['reward'].item()}"
+            xlabel="return (sd)" if row else "",
+            ylabel="" if column else f"density, {own['reward'].item()}",
         )
         ax.margins(y=0.3)
     return all_axes

@@ -82,8 +82,8 @@ def circuit_and_trial(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         plot_rate(ax, result.sel(time=slice(200, None)), name)
         ax.set(
             xlim=(200, 1200),
-            xlabel="time (ms)" * (number > 3),
-            ylabel="rate (a.u.)" * (number % 2 == 0),
+            xlabel="time (ms)" if number > 3 else "",
+            ylabel="rate (a.u.)" if number % 2 == 0 else "",
         )
     all_axes[-1].hlines(result["prior"], 200, 500, zorder=3, **TRUTH)
     all_axes[-1].hlines(result["posterior"], 600, 1200, zorder=3, **TRUTH)

@@ -47,8 +47,7 @@ def figures(options: argparse.Namespace) -> None:
     claims = shelf.claims()
     write_csv(claims, options.out / "claims.csv")
     rows = [list(claims), ["---"] * claims.shape[1], *claims.to_numpy()]
-    caution = "From --quick runs, which are too small to judge a claim by.\n\n" * options.quick
-    write_text(
-        options.out / "claims.md", caution + "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    )
+    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    caution = "From --quick runs, which are too small to judge a claim by.\n\n"
+    write_text(options.out / "claims.md", caution + table if options.quick else table)
     print(f"{len(names)} figure(s), their numbers and claims.md are in {options.out}.")
