@@ -59,7 +59,7 @@ def _describe_filter(d: Description, world: World) -> None:
     # On a grid, a move reaches a cell from the cell itself or from the one behind it.
     cells, actions = np.indices(world.successor.shape)
     moved = world.successor != cells
-    behind = cells.copy()
+    behind = np.array(cells)
     behind[world.successor[moved], actions[moved]] = cells[moved]
     d.table("behind", behind)
     d.table("stays", np.where(moved, world.slip, 1))

@@ -67,7 +67,7 @@ def constant_alpha_claims(result: xr.Dataset) -> list[Claim]:
             "Adding alpha times the prior variance keeps alpha constant",
             "exact",
             f"varies by {np.ptp(held):.0e}",
-            np.ptp(held) < 1e-12,
+            bool(np.ptp(held) < 1e-12),
         ),
         Claim(
             "Bayes' rule decays the learning rate by itself",
