@@ -1,10 +1,10 @@
 """The circuit's own parameters, and what a task and a learner ask of it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
-from pwrl._fields import Checked, flag, number, one_of
+from pwrl._fields import Checked, field_names, flag, number, one_of
 from pwrl.errors import InputError
 
 
@@ -41,7 +41,8 @@ class Circuit(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        shortest = min(getattr(self, f.name) for f in fields(self) if f.name.startswith("tau_"))
+        time_constants = [name for name in field_names(type(self)) if name.startswith("tau_")]
+        shortest = min(getattr(self, name) for name in time_constants)
         if self.dt > shortest:
             raise InputError(
                 f"Circuit.dt ({self.dt:g} ms) exceeds the shortest time constant ({shortest:g} "

@@ -1,7 +1,6 @@
 """`pwrl replay` and `pwrl fit`: a user's own trials."""
 
 import argparse
-from dataclasses import fields
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from pwrl._fields import build, check_keys
+from pwrl._fields import Checked, build, check_keys, field_names
 from pwrl._system import writable
 from pwrl.circuit.parameters import Circuit
 from pwrl.cli.common import add_command, add_workers, draw_all
@@ -146,8 +145,8 @@ def _add_table_options(parser: argparse.ArgumentParser) -> None:
     add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',', if that is ambiguous")
 
 
-def _given(kind: type, options: argparse.Namespace) -> dict[str, Any]:
-    values = {field.name: getattr(options, field.name, None) for field in fields(kind)}
+def _given(kind: type[Checked], options: argparse.Namespace) -> dict[str, Any]:
+    values = {name: getattr(options, name, None) for name in field_names(kind)}
     return {name: value for name, value in values.items() if value is not None}
 
 
