@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 from pwrl.circuit.surprise import SURPRISE
-from pwrl.experiments.config import to_experiment
+from pwrl.experiments.running.config import to_experiment
 from pwrl.learners.rewards import REWARD_MODELS
 
 

@@ -14,7 +14,7 @@ import pytest
 
 import pwrl
 from pwrl.cli import build_parser
-from pwrl.experiments.config import to_experiment
+from pwrl.experiments.running.config import to_experiment
 from pwrl.figures import draw
 
 RELEASED = Path(__file__).with_name("released")

@@ -14,14 +14,14 @@ import xarray as xr
 from pwrl._fields import check_number
 from pwrl._system import count_workers, progress_bar
 from pwrl.errors import PwrlError, unknown
-from pwrl.experiments.results import load, save, stamp, versions
+from pwrl.experiments.running.pools import local_pool
+from pwrl.experiments.running.results import load, save, stamp, versions
 from pwrl.experiments.studies import da_silva_ideas as ideas
 from pwrl.experiments.studies import da_silva_world as world
 from pwrl.experiments.studies import decisions, perturbations
 from pwrl.experiments.studies import larsen_learning as learning
 from pwrl.experiments.studies import larsen_mechanism as mechanism
 from pwrl.experiments.studies.bench import Bench, Claim
-from pwrl.experiments.workers import local_pool
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from pwrl.experiments.config import KINDS
+from pwrl.experiments.running.config import KINDS
 from pwrl.experiments.studies.bench import Bench, Claim
 from pwrl.learners.bayesian_theory import effective_timesteps, gaussian_updates, implicit_epsilon
 from pwrl.learners.policies import choose

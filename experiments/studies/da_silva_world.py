@@ -7,12 +7,12 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from pwrl.experiments.collector import grid_coordinates
-from pwrl.experiments.experiment import Experiment
-from pwrl.experiments.gridworld import Gridworld
-from pwrl.experiments.regret import best_return
+from pwrl.experiments.running.collector import grid_coordinates
+from pwrl.experiments.running.experiment import Experiment
+from pwrl.experiments.running.regret import best_return
 from pwrl.experiments.studies.bench import Bench, Claim, show_share
 from pwrl.experiments.studies.walks import CRITICAL, DOWN, greedy_route, walk
+from pwrl.experiments.tasks.gridworld import Gridworld
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling
 

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pwrl.experiments.bandits import Bandit, Switching
-from pwrl.experiments.comparison import compare
-from pwrl.experiments.experiment import ENGINES, Experiment
-from pwrl.experiments.simulation import simulate
+from pwrl.experiments.running.comparison import compare
+from pwrl.experiments.running.experiment import ENGINES, Experiment
+from pwrl.experiments.running.simulation import simulate
 from pwrl.experiments.studies.bench import (
     QUIET,
     Bench,
@@ -19,6 +18,7 @@ from pwrl.experiments.studies.bench import (
     show_share,
     with_interval,
 )
+from pwrl.experiments.tasks.bandits import Bandit, Switching
 from pwrl.learners.parameters import Learner
 from pwrl.learners.theory import fixed_point, mean_path
 

@@ -10,10 +10,10 @@ from pwrl.circuit.interventions import Scale
 from pwrl.circuit.model import Model
 from pwrl.circuit.parameters import Circuit
 from pwrl.circuit.recording import Recording
-from pwrl.experiments.bandits import Bandit
-from pwrl.experiments.comparison import run_both
-from pwrl.experiments.experiment import Experiment
+from pwrl.experiments.running.comparison import run_both
+from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.studies.bench import Bench, Claim
+from pwrl.experiments.tasks.bandits import Bandit
 from pwrl.learners.parameters import Learner
 from pwrl.learners.theory import expected_kl, mean_field
 from pwrl.learners.updates import posterior

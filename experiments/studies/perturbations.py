@@ -8,10 +8,10 @@ from scipy.signal import periodogram
 from pwrl.circuit.interventions import Delay, Dopamine, Intervention, Noise, Scale
 from pwrl.circuit.parameters import Circuit
 from pwrl.circuit.recording import Recording
-from pwrl.experiments.bandits import Bandit
-from pwrl.experiments.comparison import compare
-from pwrl.experiments.simulation import simulate
+from pwrl.experiments.running.comparison import compare
+from pwrl.experiments.running.simulation import simulate
 from pwrl.experiments.studies.bench import QUIET, Bench
+from pwrl.experiments.tasks.bandits import Bandit
 from pwrl.learners.theory import fixed_point
 
 _NUCLEI = ("striatum", "stn", "gp", "output", "thalamus", "likelihood")

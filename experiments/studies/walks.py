@@ -3,11 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from pwrl.experiments.collector import grid_coordinates
-from pwrl.experiments.experiment import Experiment
-from pwrl.experiments.gridworld import Gridworld
-from pwrl.experiments.reference import run_trials
-from pwrl.experiments.regret import ACCOUNTINGS, best_return, booked_rewards
+from pwrl.experiments.running.collector import grid_coordinates
+from pwrl.experiments.running.experiment import Experiment
+from pwrl.experiments.running.reference import run_trials
+from pwrl.experiments.running.regret import ACCOUNTINGS, best_return, booked_rewards
+from pwrl.experiments.tasks.gridworld import Gridworld
 
 CRITICAL, DOWN = 10, 3
 

@@ -4,18 +4,18 @@ from pwrl.circuit.interventions import Delay, Dopamine, Noise, Scale, Stimulate
 from pwrl.circuit.parameters import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, OperatingRangeError, PwrlError
-from pwrl.experiments.bandits import Bandit, RandomDots, Switching
-from pwrl.experiments.columns import Columns
-from pwrl.experiments.comparison import compare
-from pwrl.experiments.environments import register_environments as _register_environments
-from pwrl.experiments.fitting import fit
-from pwrl.experiments.gridworld import Gridworld
-from pwrl.experiments.network import build_network
-from pwrl.experiments.regret import regret
-from pwrl.experiments.replay import replay
-from pwrl.experiments.results import load, save
-from pwrl.experiments.simulation import simulate
-from pwrl.experiments.sweep import sweep
+from pwrl.experiments.fitting.fit import fit
+from pwrl.experiments.fitting.replay import replay
+from pwrl.experiments.running.comparison import compare
+from pwrl.experiments.running.network import build_network
+from pwrl.experiments.running.regret import regret
+from pwrl.experiments.running.results import load, save
+from pwrl.experiments.running.simulation import simulate
+from pwrl.experiments.running.sweep import sweep
+from pwrl.experiments.tables.columns import Columns
+from pwrl.experiments.tasks.bandits import Bandit, RandomDots, Switching
+from pwrl.experiments.tasks.environments import register_environments as _register_environments
+from pwrl.experiments.tasks.gridworld import Gridworld
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling, Softmax
 

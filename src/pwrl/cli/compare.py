@@ -12,11 +12,11 @@ from pwrl._system import write_text
 from pwrl.circuit.recording import Recording
 from pwrl.cli.common import add_command, add_workers, draw_all
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.comparison import run_both
-from pwrl.experiments.config import Table, read_config, to_experiment
-from pwrl.experiments.experiment import Experiment
-from pwrl.experiments.learning_curves import learning_curves
-from pwrl.experiments.results import FORMAT_VERSION, save
+from pwrl.experiments.running.comparison import run_both
+from pwrl.experiments.running.config import Table, read_config, to_experiment
+from pwrl.experiments.running.experiment import Experiment
+from pwrl.experiments.running.learning_curves import learning_curves
+from pwrl.experiments.running.results import FORMAT_VERSION, save
 from pwrl.learners.parameters import Learner
 
 # Where the comparison departs from the defaults of the task and of the learner. At rho 0.9 a

@@ -6,7 +6,7 @@ from typing import Any
 
 from pwrl._system import write_text
 from pwrl.cli.common import add_command, add_workers
-from pwrl.experiments.sheet import write_csv
+from pwrl.experiments.tables.sheet import write_csv
 
 
 def add_commands(commands: Any) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 from pwrl.circuit.recording import Recording
 from pwrl.cli.common import add_command, add_workers, draw_all
 from pwrl.errors import InputError
-from pwrl.experiments.config import Table, read_config, to_experiment
-from pwrl.experiments.results import save
-from pwrl.experiments.simulation import run
-from pwrl.experiments.sweep import run_sweep
+from pwrl.experiments.running.config import Table, read_config, to_experiment
+from pwrl.experiments.running.results import save
+from pwrl.experiments.running.simulation import run
+from pwrl.experiments.running.sweep import run_sweep
 
 
 def add_commands(commands: Any) -> None:

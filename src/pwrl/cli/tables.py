@@ -13,14 +13,14 @@ from pwrl._system import writable
 from pwrl.circuit.parameters import Circuit
 from pwrl.cli.common import add_command, add_workers, draw_all
 from pwrl.errors import InputError
-from pwrl.experiments.columns import Columns
-from pwrl.experiments.config import read_config
-from pwrl.experiments.experiment import ENGINES
-from pwrl.experiments.fitting import DEFAULT_LEARNERS, FITTABLE, PARAMETERS, fit_trials
-from pwrl.experiments.replay import beside, replay_trials
-from pwrl.experiments.results import save
-from pwrl.experiments.sheet import write_csv
-from pwrl.experiments.trials import Trials, read_trials
+from pwrl.experiments.fitting.fit import DEFAULT_LEARNERS, FITTABLE, PARAMETERS, fit_trials
+from pwrl.experiments.fitting.replay import beside, replay_trials
+from pwrl.experiments.running.config import read_config
+from pwrl.experiments.running.experiment import ENGINES
+from pwrl.experiments.running.results import save
+from pwrl.experiments.tables.columns import Columns
+from pwrl.experiments.tables.sheet import write_csv
+from pwrl.experiments.tables.trials import Trials, read_trials
 from pwrl.learners.parameters import RULES, Learner
 from pwrl.learners.rewards import REWARD_MODELS
 

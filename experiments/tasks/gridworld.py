@@ -11,8 +11,8 @@ from scipy.special import ndtri
 from pwrl._fields import build, instance, number, one_of, text
 from pwrl._streams import Streams
 from pwrl.errors import InputError
-from pwrl.experiments.grid import ACTIONS, CellKind, Grid
-from pwrl.experiments.task import Arrays, Task
+from pwrl.experiments.tasks.grid import ACTIONS, CellKind, Grid
+from pwrl.experiments.tasks.task import Arrays, Task
 from pwrl.learners.rewards import REWARD_MODELS
 
 CLIFF_WORLD = """\

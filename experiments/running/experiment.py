@@ -12,9 +12,9 @@ from pwrl.circuit.model import Setup
 from pwrl.circuit.parameters import Circuit, Evidence, Plasticity, World
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.bandits import RandomDots
-from pwrl.experiments.gridworld import Gridworld
-from pwrl.experiments.task import Arrays, Task
+from pwrl.experiments.tasks.bandits import RandomDots
+from pwrl.experiments.tasks.gridworld import Gridworld
+from pwrl.experiments.tasks.task import Arrays, Task
 from pwrl.learners.parameters import Learner, as_learner
 from pwrl.learners.policies import EpsilonGreedy, Policy, Softmax, handicaps
 from pwrl.learners.settings import Settings, complete

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pwrl.errors import InputError
-from pwrl.experiments.task import Arrays
-from pwrl.experiments.trials import Trials
+from pwrl.experiments.tables.trials import Trials
+from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners.agents import OVERFLOW, make_agent
 from pwrl.learners.parameters import Learner
 from pwrl.learners.settings import Settings, complete

@@ -13,13 +13,13 @@ from pwrl._fields import check_number
 from pwrl._streams import MAX_SEED
 from pwrl._system import PathLike, progress_bar
 from pwrl.errors import unknown
-from pwrl.experiments.blocks import learn_all, settings_for
-from pwrl.experiments.columns import Columns
-from pwrl.experiments.config import to_table
-from pwrl.experiments.likelihood import ALPHA_BOUNDS, MAX_BETA, Optimum, maximise
-from pwrl.experiments.recovery import simulate_subjects
-from pwrl.experiments.results import stamp
-from pwrl.experiments.trials import Trials, read_trials
+from pwrl.experiments.fitting.blocks import learn_all, settings_for
+from pwrl.experiments.fitting.likelihood import ALPHA_BOUNDS, MAX_BETA, Optimum, maximise
+from pwrl.experiments.fitting.recovery import simulate_subjects
+from pwrl.experiments.running.config import to_table
+from pwrl.experiments.running.results import stamp
+from pwrl.experiments.tables.columns import Columns
+from pwrl.experiments.tables.trials import Trials, read_trials
 from pwrl.learners.parameters import Learner
 
 DEFAULT_LEARNERS = ("winner-takes-all", "confidence-weighted", "pwrl")

@@ -6,9 +6,9 @@ import numpy as np
 
 from pwrl._streams import Streams
 from pwrl.errors import InputError
-from pwrl.experiments.blocks import stack_blocks, with_rates
-from pwrl.experiments.likelihood import Optimum
-from pwrl.experiments.trials import Trials
+from pwrl.experiments.fitting.blocks import stack_blocks, with_rates
+from pwrl.experiments.fitting.likelihood import Optimum
+from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.agents import make_agent
 from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.settings import Settings

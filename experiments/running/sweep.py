@@ -18,13 +18,13 @@ from pwrl._streams import MAX_SEED
 from pwrl._system import PathLike, progress_bar, require_memory
 from pwrl.circuit.surprise import SURPRISE
 from pwrl.errors import InputError, PwrlError
-from pwrl.experiments.collector import PADDING
-from pwrl.experiments.config import Table, to_experiment, to_table
-from pwrl.experiments.experiment import Experiment
-from pwrl.experiments.results import load, save, stamp, versions
-from pwrl.experiments.simulation import MEMORY_REMEDY, estimate_bytes
-from pwrl.experiments.task import Task
-from pwrl.experiments.workers import failed_part, run_parts
+from pwrl.experiments.running.collector import PADDING
+from pwrl.experiments.running.config import Table, to_experiment, to_table
+from pwrl.experiments.running.experiment import Experiment
+from pwrl.experiments.running.pools import failed_part, run_parts
+from pwrl.experiments.running.results import load, save, stamp, versions
+from pwrl.experiments.running.simulation import MEMORY_REMEDY, estimate_bytes
+from pwrl.experiments.tasks.task import Task
 from pwrl.learners.parameters import Learner, as_learner
 from pwrl.learners.rewards import REWARD_MODELS
 

@@ -6,11 +6,11 @@ import threading
 import numpy as np
 import xarray as xr
 
-from pwrl.experiments.bandits import _Drawn
-from pwrl.experiments.experiment import BULKY, Experiment
-from pwrl.experiments.grid import ACTIONS
-from pwrl.experiments.gridworld import Gridworld
-from pwrl.experiments.task import Arrays
+from pwrl.experiments.running.experiment import BULKY, Experiment
+from pwrl.experiments.tasks.bandits import _Drawn
+from pwrl.experiments.tasks.grid import ACTIONS
+from pwrl.experiments.tasks.gridworld import Gridworld
+from pwrl.experiments.tasks.task import Arrays
 
 # The variables of a result: their axes after (subject, trial), and their meaning.
 VARIABLES: dict[str, tuple[tuple[str, ...], str]] = {

@@ -5,10 +5,10 @@ from itertools import count
 
 import numpy as np
 
-from pwrl.experiments.bandits import RandomDots
-from pwrl.experiments.experiment import Experiment
-from pwrl.experiments.gridworld import Gridworld
-from pwrl.experiments.task import Arrays
+from pwrl.experiments.running.experiment import Experiment
+from pwrl.experiments.tasks.bandits import RandomDots
+from pwrl.experiments.tasks.gridworld import Gridworld
+from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners import updates
 from pwrl.learners.agents import Agent, Successor, make_agent
 from pwrl.learners.policies import choose

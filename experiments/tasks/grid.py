@@ -7,7 +7,7 @@ import numpy as np
 
 from pwrl._fields import REQUIRED, Checked, flag, number
 from pwrl.errors import InputError
-from pwrl.experiments.task import MAX_STATES
+from pwrl.experiments.tasks.task import MAX_STATES
 
 ACTIONS = {"Left": (0, -1), "Right": (0, 1), "Up": (-1, 0), "Down": (1, 0)}
 START = "S"

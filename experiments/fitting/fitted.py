@@ -13,8 +13,8 @@ import xarray as xr
 from pwrl._fields import Checked
 from pwrl._system import PathLike
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.columns import Columns
-from pwrl.experiments.results import load
+from pwrl.experiments.running.results import load
+from pwrl.experiments.tables.columns import Columns
 from pwrl.learners.parameters import Learner
 
 _log = logging.getLogger("pwrl")

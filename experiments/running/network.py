@@ -8,8 +8,8 @@ from pwrl._system import require_memory
 from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.model import Model
 from pwrl.circuit.parameters import Circuit
-from pwrl.experiments.experiment import BULKY, Experiment
-from pwrl.experiments.task import Task
+from pwrl.experiments.running.experiment import BULKY, Experiment
+from pwrl.experiments.tasks.task import Task
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import EpsilonGreedy, Policy
 

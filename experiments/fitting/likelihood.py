@@ -11,8 +11,8 @@ from itertools import product
 import numpy as np
 from scipy import ndimage, sparse
 
-from pwrl.experiments.blocks import learn_along, stack_blocks, with_rates
-from pwrl.experiments.trials import Trials
+from pwrl.experiments.fitting.blocks import learn_along, stack_blocks, with_rates
+from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.settings import Settings
 
 ALPHA_BOUNDS, MAX_BETA = (0.001, 1.0), 50.0

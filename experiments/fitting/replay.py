@@ -16,7 +16,7 @@ from pwrl.circuit.parameters import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.circuit.runner import Chunk, Runner
 from pwrl.errors import InputError, OperatingRangeError, unknown
-from pwrl.experiments.blocks import (
+from pwrl.experiments.fitting.blocks import (
     Blocks,
     learn_all,
     scatter,
@@ -24,12 +24,12 @@ from pwrl.experiments.blocks import (
     stack_blocks,
     with_rates,
 )
-from pwrl.experiments.columns import Columns
-from pwrl.experiments.experiment import ENGINES, as_plasticity
-from pwrl.experiments.fitted import Fitted
-from pwrl.experiments.sheet import with_numbers
-from pwrl.experiments.task import Arrays
-from pwrl.experiments.trials import Trials, read_trials
+from pwrl.experiments.fitting.fitted import Fitted
+from pwrl.experiments.running.experiment import ENGINES, as_plasticity
+from pwrl.experiments.tables.columns import Columns
+from pwrl.experiments.tables.sheet import with_numbers
+from pwrl.experiments.tables.trials import Trials, read_trials
+from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners.parameters import Learner, as_learner
 
 _log = logging.getLogger("pwrl")

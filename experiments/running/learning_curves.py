@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 from scipy.special import stdtrit
 
-from pwrl.experiments.comparison import as_algorithm
-from pwrl.experiments.config import to_table
-from pwrl.experiments.experiment import ENGINES, Experiment
-from pwrl.experiments.results import stamp
-from pwrl.experiments.simulation import run
+from pwrl.experiments.running.comparison import as_algorithm
+from pwrl.experiments.running.config import to_table
+from pwrl.experiments.running.experiment import ENGINES, Experiment
+from pwrl.experiments.running.results import stamp
+from pwrl.experiments.running.simulation import run
 
 _BINS = 10
 _MEASURES = ["episode_return", "reached_goal"]

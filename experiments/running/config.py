@@ -12,9 +12,9 @@ from pwrl.circuit.interventions import Delay, Dopamine, Noise, Scale, Stimulate
 from pwrl.circuit.parameters import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.bandits import Bandit, RandomDots, Switching
-from pwrl.experiments.experiment import Experiment
-from pwrl.experiments.gridworld import Gridworld
+from pwrl.experiments.running.experiment import Experiment
+from pwrl.experiments.tasks.bandits import Bandit, RandomDots, Switching
+from pwrl.experiments.tasks.gridworld import Gridworld
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling, Softmax
 

@@ -9,7 +9,7 @@ import numpy as np
 from pwrl._fields import check_number, number, numbers, one_of
 from pwrl._streams import Streams
 from pwrl.errors import InputError
-from pwrl.experiments.task import MAX_ACTIONS, MAX_STATES, Arrays, Task
+from pwrl.experiments.tasks.task import MAX_ACTIONS, MAX_STATES, Arrays, Task
 from pwrl.learners.rewards import REWARD_MODELS
 from pwrl.learners.theory import confusion
 

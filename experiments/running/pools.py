@@ -16,8 +16,8 @@ from tqdm import tqdm
 from pwrl._system import count_workers
 from pwrl.circuit.surprise import SURPRISE
 from pwrl.errors import InputError, MemoryLimitError, OperatingRangeError, PwrlError
-from pwrl.experiments.config import Table, to_experiment
-from pwrl.experiments.simulation import run
+from pwrl.experiments.running.config import Table, to_experiment
+from pwrl.experiments.running.simulation import run
 from pwrl.learners.rewards import REWARD_MODELS
 
 _INTERRUPTED = "A worker died. Run the same sweep again; with `out`, only what is missing runs."

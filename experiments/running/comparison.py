@@ -10,10 +10,10 @@ from pwrl._system import require_memory
 from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.parameters import Circuit
 from pwrl.circuit.recording import Recording
-from pwrl.experiments.collector import result_bytes
-from pwrl.experiments.experiment import BULKY, ENGINES, Experiment
-from pwrl.experiments.simulation import run
-from pwrl.experiments.task import Task
+from pwrl.experiments.running.collector import result_bytes
+from pwrl.experiments.running.experiment import BULKY, ENGINES, Experiment
+from pwrl.experiments.running.simulation import run
+from pwrl.experiments.tasks.task import Task
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import EpsilonGreedy, Policy
 

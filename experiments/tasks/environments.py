@@ -7,9 +7,9 @@ import numpy as np
 
 from pwrl._streams import Streams
 from pwrl.errors import InputError
-from pwrl.experiments.bandits import Bandit, Switching
-from pwrl.experiments.gridworld import Gridworld
-from pwrl.experiments.task import Task
+from pwrl.experiments.tasks.bandits import Bandit, Switching
+from pwrl.experiments.tasks.gridworld import Gridworld
+from pwrl.experiments.tasks.task import Task
 
 Step = tuple[np.ndarray, float, bool, bool, dict[str, Any]]
 

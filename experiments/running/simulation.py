@@ -15,12 +15,12 @@ from pwrl.circuit.parameters import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.circuit.runner import Chunk, Runner
 from pwrl.errors import InputError
-from pwrl.experiments.collector import Collector, result_bytes
-from pwrl.experiments.config import to_table
-from pwrl.experiments.experiment import BULKY, Experiment
-from pwrl.experiments.reference import run_trials
-from pwrl.experiments.results import stamp
-from pwrl.experiments.task import Arrays, Task
+from pwrl.experiments.running.collector import Collector, result_bytes
+from pwrl.experiments.running.config import to_table
+from pwrl.experiments.running.experiment import BULKY, Experiment
+from pwrl.experiments.running.reference import run_trials
+from pwrl.experiments.running.results import stamp
+from pwrl.experiments.tasks.task import Arrays, Task
 from pwrl.learners.agents import OVERFLOW
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import EpsilonGreedy, Policy

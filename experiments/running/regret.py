@@ -7,8 +7,8 @@ import xarray as xr
 
 from pwrl._fields import check_instance
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.config import to_experiment
-from pwrl.experiments.gridworld import CLIFF_WORLD, Gridworld
+from pwrl.experiments.running.config import to_experiment
+from pwrl.experiments.tasks.gridworld import CLIFF_WORLD, Gridworld
 
 ACCOUNTINGS = ("correct", "article")
 _ARTICLE_DANGERS = [11, 21]  # the only cells that the article counts as dangerous

@@ -13,10 +13,10 @@ import pandas as pd
 from pwrl._fields import check_instance, check_number
 from pwrl._system import PathLike
 from pwrl.errors import InputError
-from pwrl.experiments.columns import Columns
-from pwrl.experiments.perception import NOISE_BOUNDS, expected_belief, fit_noise
-from pwrl.experiments.sheet import Sheet, label, plain, read_sheet
-from pwrl.experiments.task import MAX_ACTIONS, MAX_STATES
+from pwrl.experiments.tables.columns import Columns
+from pwrl.experiments.tables.perception import NOISE_BOUNDS, expected_belief, fit_noise
+from pwrl.experiments.tables.sheet import Sheet, label, plain, read_sheet
+from pwrl.experiments.tasks.task import MAX_ACTIONS, MAX_STATES
 from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.theory import confusion
 

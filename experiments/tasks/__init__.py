@@ -1,0 +1,1 @@
+"""Bandits and worlds, and their Gymnasium environments."""
