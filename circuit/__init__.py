@@ -1,5 +1,29 @@
-"""The network in Brian2. Importing this package does not import Brian2."""
+"""The parts from which circuits are made. Importing this package does not import Brian2."""
 
-from pwrl.circuit.surprise import add_reward_model
+from pwrl.circuit.description.parts import (
+    Check,
+    Latch,
+    Parameter,
+    Phase,
+    Plasticity,
+    Population,
+    Projection,
+    Readout,
+    Trace,
+)
+from pwrl.circuit.models.base import CustomCircuit
+from pwrl.circuit.models.surprise import add_reward_model
 
-__all__ = ["add_reward_model"]
+__all__ = [
+    "Check",
+    "CustomCircuit",
+    "Latch",
+    "Parameter",
+    "Phase",
+    "Plasticity",
+    "Population",
+    "Projection",
+    "Readout",
+    "Trace",
+    "add_reward_model",
+]

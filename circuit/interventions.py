@@ -1,30 +1,63 @@
-"""Small values that change the circuit. They compose, and an amount never needs a new build."""
+"""Small values that change a circuit. They compose, and an amount never needs a new build."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
-from pwrl._fields import REQUIRED, Checked, flag, number, numbers, one_of, several, text
-from pwrl.circuit.description import POOL, Description, Moment, Stored, substitute
-from pwrl.circuit.protocol import PHASES
-from pwrl.errors import InputError
+from pwrl._fields import REQUIRED, Checked, flag, number, numbers, several, text
+from pwrl._streams import Streams
+from pwrl.circuit.description.description import Description
+from pwrl.circuit.description.expressions import substitute, words
+from pwrl.circuit.description.parts import (
+    Input,
+    Parameter,
+    Population,
+    Projection,
+    Shortcut,
+    Table,
+)
+from pwrl.errors import InputError, unknown
 
-if TYPE_CHECKING:
-    from pwrl.circuit.model import Model
 
-_DELAY_LINE = 128  # steps; a longer delay doubles the line, which takes a new build
+def _trials() -> Any:
+    return numbers(None, 0, whole=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Intervention(Checked):
-    """Base of the interventions."""
+    """Base of the interventions. `trials` and `labels` limit one to some trials."""
 
-    def _apply(self, model: "Model", name: str) -> None:
-        """Rewrite the model's description, giving new variables the prefix `name`."""
+    labels: Sequence[str] | None = several(None)
+
+    def _apply(self, d: Description, name: str) -> Description:
+        """The description with this change, whose new parts have the prefix `name`."""
+        return self._change(d.add(Input(f"{name}_on") if self._is_limited else _always(name)), name)
+
+    def _change(self, d: Description, name: str) -> Description:
+        """As `_apply`, where `NAME_on` is 1 on the trials that it reaches."""
         raise NotImplementedError
+
+    @property
+    def _is_limited(self) -> bool:
+        return self.labels is not None or getattr(self, "trials", None) is not None
+
+    def _reaches(self, trials: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return _among(trials, getattr(self, "trials", None)) & _among(labels, self.labels)
+
+
+def named(interventions: Sequence[Intervention]) -> dict[str, Intervention]:
+    """The names also address the streams of random numbers, so they must stay as they are."""
+    return {f"{type(x).__name__.lower()}{n}": x for n, x in enumerate(interventions)}
+
+
+def switches(
+    interventions: Sequence[Intervention], trials: np.ndarray, labels: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The inputs that say which trials each intervention reaches."""
+    return {f"{name}_on": x._reaches(trials, labels) for name, x in named(interventions).items()}
 
 
 @dataclass(frozen=True)
@@ -33,15 +66,11 @@ class Scale(Intervention):
 
     target: str = text(REQUIRED)
     factor: float = number(REQUIRED, 0)
+    _: KW_ONLY
+    trials: Sequence[int] | None = _trials()
 
-    def _apply(self, model: "Model", name: str) -> None:
-        d = model.description
-        d.parameters(**{name: self.factor})
-        if "->" in self.target:
-            source, target = model.projection(self.target)
-            _replace_source(d, target, source, f"({name} * {source})")
-        else:
-            _rewrite(d, self.target, f"{name} * ({model.population(self.target).drive})")
+    def _change(self, d: Description, name: str) -> Description:
+        return _scale(d.add(Parameter(name, self.factor)), self.target, _factor(name, name))
 
 
 @dataclass(frozen=True)
@@ -49,49 +78,79 @@ class Stimulate(Intervention):
     """Add `amplitude` to a population's drive; a negative amplitude inhibits.
 
     Give a `phase`, or a `window` in ms from the start of the trial; by default it lasts the
-    whole trial. `channels` and `trials` count from 0 and default to all.
+    whole trial. `channels` and `trials` count from 0 and default to all. With `rate` (Hz) and
+    `width` (ms) it is a train of pulses. A `waveform` is factors spread evenly over its time.
     """
 
     population: str = text(REQUIRED)
     amplitude: float = number(REQUIRED)
     channels: Sequence[int] | None = numbers(None, 0, whole=True)
-    phase: str | None = one_of(None, PHASES)
+    phase: str | None = text(None)
     window: Sequence[float] | None = numbers(None, 0)
-    trials: Sequence[int] | None = numbers(None, 0, whole=True)
+    trials: Sequence[int] | None = _trials()
+    _: KW_ONLY
+    rate: float | None = number(None, above=0)
+    width: float | None = number(None, above=0)
+    waveform: Sequence[float] | None = numbers(None)
 
-    def _apply(self, model: "Model", name: str) -> None:
-        d, population = model.description, model.population(self.population)
-        steps = self._steps(model)
-        d.gate(f"{name}_on", steps.start, steps.stop)
-        d.trial_input(name, population.scope)
-        _rewrite(d, self.population, f"{population.drive} + {name}_on * {name}")
+    def _check(self) -> None:
+        if (self.rate is None) != (self.width is None) or (self.rate or 0) * (
+            self.width or 0
+        ) > 1000:
+            raise InputError("Pulses need a rate (Hz) and a width (ms) of at most their period.")
+        if self.waveform == ():
+            raise InputError("Stimulate.waveform is empty. Give at least one factor.")
 
-        channels = np.arange(
-            d.structure.shape(population.scope)[0] if population.scope != POOL else 1
-        )
-        if self.channels and max(self.channels) >= len(channels):
+    @property
+    def _is_limited(self) -> bool:
+        return True  # it follows the trials, so it is never part of a warm-up
+
+    def _change(self, d: Description, name: str) -> Description:
+        population, steps = d.find(Population, self.population), self._steps(d)
+        axis, n = population.channels[:1], (*d.shape(population.channels), 1)[0]
+        if self.channels and max(self.channels) >= n:
             raise InputError(
-                f"{self.population} has {len(channels)} channel(s), counted from 0; "
+                f"{self.population} has {n} channel(s), counted from 0; "
                 f"Stimulate.channels asks for {max(self.channels)}."
             )
+        amplitudes = self.amplitude * _among(np.arange(n), self.channels)
+        d = d.add(
+            Parameter(name, amplitudes if axis else amplitudes[0], channels=axis),
+            Parameter(f"{name}_onset", steps.start * d.dt),
+            Parameter(f"{name}_length", len(steps) * d.dt),
+        )
+        middle = f"(time + dt / 2 - {name}_onset)"  # of the step, so that rounding decides nothing
+        factors = [name, f"{name}_on", f"({middle} > 0)", f"({middle} < {name}_length)"]
+        if self.rate and self.width:
+            # A step gets the share of it that pulses cover, so their charge suits any dt.
+            period, width = f"{name}_period", f"{name}_width"
+            d = d.add(Parameter(period, 1000 / self.rate), Parameter(width, self.width))
+            late, early = (
+                f"(floor({t} / {period}) * ({width} - {period}) + {t}"
+                f" - rectify({t} - floor({t} / {period}) * {period} - {width}))"
+                for t in (f"({middle} + dt / 2)", f"({middle} - dt / 2)")
+            )
+            factors.append(f"({late} - {early}) / dt")
+        if self.waveform:
+            d = d.add(Table(f"{name}_waveform", np.array(self.waveform)))
+            factors.append(
+                f"{name}_waveform(floor({middle} / {name}_length * {len(self.waveform)}), 0)"
+            )
+        return d.change(self.population, drive=f"{population.drive} + {' * '.join(factors)}")
 
-        def amplitudes(subjects: range, trials: range) -> np.ndarray:
-            reached = np.outer(_among(trials, self.trials), _among(channels, self.channels))
-            return np.broadcast_to(self.amplitude * reached, (len(subjects), *reached.shape))
-
-        model.own_inputs[name] = amplitudes
-
-    def _steps(self, model: "Model") -> range:
+    def _steps(self, d: Description) -> range:
         if self.window is None:
-            steps = model.timeline[self.phase] if self.phase else range(model.trial_steps)
+            if self.phase and self.phase not in d.timeline:
+                raise unknown("phase", self.phase, d.timeline)
+            steps = d.timeline[self.phase] if self.phase else range(d.trial_steps)
             if not steps:
                 raise InputError(f"Trials of this task have no {self.phase} phase. Name another.")
             return steps
-        edges = [model.circuit.steps(ms, "Stimulate.window") for ms in self.window]
-        if self.phase or len(edges) != 2 or not edges[0] < edges[1] <= model.trial_steps:
+        edges = [d.steps(ms, "Stimulate.window") for ms in self.window]
+        if self.phase or len(edges) != 2 or not edges[0] < edges[1] <= d.trial_steps:
             raise InputError(
                 "Stimulate takes either a phase or a window (start, stop) within the trial's "
-                f"{model.trial_steps * model.circuit.dt:g} ms; the window is {self.window}."
+                f"{d.trial_steps * d.dt:g} ms; the window is {self.window}."
             )
         return range(*edges)
 
@@ -108,40 +167,53 @@ class Dopamine(Intervention):
     negative: float = number(1.0, 0)
     offset: float = number(0.0)
     shared: bool = flag(False)
+    trials: Sequence[int] | None = _trials()
 
-    def _apply(self, model: "Model", name: str) -> None:
-        d = model.description
-        d.parameters(dopamine_offset=d.values["dopamine_offset"].item() + self.offset)
-        Scale("dopamine_burst", self.positive)._apply(model, f"{name}_burst")
-        Scale("dopamine_dip", self.negative)._apply(model, f"{name}_dip")
+    def _change(self, d: Description, name: str) -> Description:
+        d = d.add(
+            *(
+                Parameter(f"{name}_{x}", getattr(self, x))
+                for x in ("positive", "negative", "offset")
+            )
+        )
+        gains = {"burst": f"{name}_positive", "dip": f"{name}_negative"}
+        value = "expected"
+        if self.shared:
+            value = f"where({name}_on, total(weighting * expected), expected)"
+        changes = {"expected": f"({value} - {name}_on * {name}_offset)"}
+        changes |= {f"{x}_gain": f"({x}_gain * {_factor(name, gain)})" for x, gain in gains.items()}
+        # One population with gains for bursts and dips, or an opponent pair.
+        pair = {f"dopamine_{x}": gain for x, gain in gains.items()}
+        for cells in ["dopamine"] if "dopamine" in d.all(Population) else pair:
+            drive = d.find(Population, cells).drive
+            if "expected" not in words(drive):
+                raise InputError(
+                    f"Dopamine needs the value in the drive of {cells!r}, as `expected`."
+                )
+            d = d.change(cells, drive=substitute(drive, changes))
+            if self.shared and f"belief->{cells}" not in d.named:
+                d = d.add(Projection("belief", cells, "1 / certainty", port="weighting"))
+            if cells in pair:
+                d = _scale(d, cells, _factor(name, pair[cells]))
+        return d
 
 
 @dataclass(frozen=True)
 class Delay(Intervention):
-    """Delay a projection such as "stn->gp" by `ms`, a multiple of the time step."""
+    """Delay a projection such as "stn->gp" by `ms` more, a multiple of the time step."""
 
     projection: str = text(REQUIRED)
     ms: float = number(REQUIRED, 0, 1000)
+    _: KW_ONLY
+    trials: Sequence[int] | None = _trials()
 
-    def _apply(self, model: "Model", name: str) -> None:
-        d = model.description
-        source, target = model.projection(self.projection)
-        steps = model.circuit.steps(self.ms, "Delay.ms")
-        length = _DELAY_LINE * 2 ** max(0, math.ceil(math.log2((steps + 1) / _DELAY_LINE)))
-        scope = d.structure.variables[source].scope
-        width = d.structure.size(scope)
-
-        d.boundaries.add(1)
-        d.parameters(**{f"{name}_steps": steps})
-        d.structure.sizes[f"{name}_lag"] = length
-        d.store(f"{name}_line", Stored((f"{name}_lag", *scope), "kept"))
-        d.rules(Moment.TICK, POOL, f"{name}_head = int({name}_head + 1) % {length}")
-        past = f"int({name}_head - {name}_steps + {length}) % {length}"
-        d.lookup(Moment.TICK, f"{name}_in", scope, f"{name}_line", f"{name}_head * {width} + i")
-        d.lookup(Moment.TICK, f"{name}_out", scope, f"{name}_line", f"({past}) * {width} + i")
-        d.rules(Moment.TICK, scope, f"{name}_in = {source} \n {name} = {name}_out")
-        _replace_source(d, target, source, name)
-        model.projections[self.projection] = (name, target)
+    def _change(self, d: Description, name: str) -> Description:
+        d.steps(self.ms, "Delay.ms")
+        d = d.change(
+            self.projection, delay=(d.find(Projection, self.projection).delay or 0) + self.ms
+        )
+        spared = Shortcut(f"{name}_spared", self.projection, f"(1 - {name}_on) * {name}")
+        return d.add(Parameter(name, self.ms), spared) if self._is_limited else d
 
 
 @dataclass(frozen=True)
@@ -155,33 +227,45 @@ class Noise(Intervention):
     populations: Sequence[str] = several(REQUIRED)
     sd: float = number(REQUIRED, 0)
     interval: float = number(1.0, above=0)
+    _: KW_ONLY
+    trials: Sequence[int] | None = _trials()
 
-    def _apply(self, model: "Model", name: str) -> None:
-        for population in self.populations:
-            self._apply_to(model, population, f"{name}_{population}")
+    def _change(self, d: Description, name: str) -> Description:
+        for target in dict.fromkeys(self.populations):
+            population = d.find(Population, target)
+            samples = self._samples(d, population, f"{name}_{target}")
+            drive = f"{population.drive} + {name}_on * {samples.name}"
+            d = d.add(samples).change(target, drive=drive)
+        return d
 
-    def _apply_to(self, model: "Model", target: str, name: str) -> None:
-        d, population = model.description, model.population(target)
-        interval = model.circuit.steps(self.interval, "Noise.interval")
-        n_samples = math.ceil(model.trial_steps / interval)
-        d.sampled_input(name, population.scope, 0, interval, n_samples)
-        _rewrite(d, target, f"{population.drive} + {name}")
+    def _samples(self, d: Description, population: Population, name: str) -> Input:
+        interval = d.steps(self.interval, "Noise.interval")
         # Sampled once an interval, the rate is an autoregressive process with this memory.
-        memory = (1 - model.circuit.dt / getattr(model.circuit, population.tau)) ** interval
+        memory = (1 - d.dt / population.tau) ** interval
         size = self.sd * math.sqrt((1 + memory) / (1 - memory))
-        shape = (n_samples, *d.structure.shape(population.scope)[:-1])
-        model.own_inputs[name] = lambda subjects, trials: (
-            size * model.streams.normal(name, subjects, trials, *shape)
-        )
+        shape = (math.ceil(d.trial_steps / interval), *d.shape(population.channels))
+
+        def draw(streams: Streams, subjects: range, trials: range) -> np.ndarray:
+            return size * streams.normal(name, subjects, trials, *shape)
+
+        return Input(name, population.channels, every=self.interval, draw=draw)
 
 
-def _among(values: range | np.ndarray, wanted: Sequence[int] | None) -> np.ndarray:
-    return np.ones(len(values), bool) if wanted is None else np.isin(values, wanted)
+def _among(values: np.ndarray, wanted: Sequence[Any] | None) -> np.ndarray:
+    return np.ones(values.shape, bool) if wanted is None else np.isin(values, wanted)
 
 
-def _rewrite(d: Description, target: str, drive: str) -> None:
-    d.structure.variables[target] = replace(d.structure.dynamic[target], drive=drive)
+def _always(name: str) -> Parameter:
+    return Parameter(f"{name}_on", 1)
 
 
-def _replace_source(d: Description, target: str, source: str, signal: str) -> None:
-    _rewrite(d, target, substitute(d.structure.dynamic[target].drive, {source: signal}))
+def _factor(name: str, factor: str) -> str:
+    return f"where({name}_on, {factor}, 1)"
+
+
+def _scale(d: Description, target: str, factor: str) -> Description:
+    if "->" in target:
+        return d.change(target, gate=f"({d.find(Projection, target).gate or 1}) * {factor}")
+    population = d.find(Population, target)
+    field = "transfer" if population.transfer else "drive"
+    return d.change(target, **{field: f"({getattr(population, field)}) * {factor}"})

@@ -1,9 +1,12 @@
 """Which rates to record within trials."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pwrl._fields import Checked, number, numbers, several
+from pwrl.circuit.description.description import Description
+from pwrl.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -16,3 +19,15 @@ class Recording(Checked):
     trials: Sequence[int] = numbers((0,), 0, whole=True)
     populations: Sequence[str] | None = several(None)
     interval: float | None = number(None, above=0)
+
+    def steps(self, description: Description) -> int:
+        """The time steps from one sample to the next."""
+        if self.interval is None:
+            return math.gcd(description.trial_steps, max(1, round(2 / description.dt)))
+        steps = description.steps(self.interval, "Recording.interval")
+        if description.trial_steps % steps:
+            raise InputError(
+                f"Recording.interval ({self.interval:g} ms) must divide the trial's "
+                f"{description.trial_steps * description.dt:g} ms."
+            )
+        return steps

@@ -2,10 +2,14 @@
 
 from pwrl.learners.bayesian_theory import effective_timesteps, implicit_epsilon
 from pwrl.learners.rewards import add_reward_model
+from pwrl.learners.rule import Rule
+from pwrl.learners.rules import add_rule
 from pwrl.learners.theory import expected_kl, fixed_point, mean_field
 
 __all__ = [
+    "Rule",
     "add_reward_model",
+    "add_rule",
     "effective_timesteps",
     "expected_kl",
     "fixed_point",

@@ -1,20 +1,22 @@
 """A learner's settings, which both engines follow."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from pwrl._fields import Checked, check_instance, flag, number, numbers, one_of
-from pwrl.learners.rewards import REWARD_MODELS
-
-RULES = (
-    "winner-takes-all",
-    "confidence-weighted",
-    "pwrl",
-    "pwrl-variance",
-    "pwrl-cusum",
-    "online-em",
-    "bayesian-q",
+from pwrl._fields import (
+    Checked,
+    check_instance,
+    check_number,
+    flag,
+    instance,
+    number,
+    numbers,
+    one_of,
 )
+from pwrl.errors import unknown
+from pwrl.learners.rewards import REWARD_MODELS
+from pwrl.learners.rules import RULES
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Learner(Checked):
     """A learning rule and its parameters. Those left as None are taken from the task.
 
     `q0` is one number, one per state, or one per state and action. `v0` is the variance that
-    the normal and t models assume, and where a learned variance starts. docs/api.md has the rest.
+    the normal and t models assume, and where a learned variance starts. `parameters` are those of
+    a rule of your own. docs/tasks.md has the rest.
     """
 
     rule: str = one_of("pwrl", RULES)
@@ -36,6 +39,16 @@ class Learner(Checked):
     degrees: float = number(3.0, above=0)
     tied: bool = flag(False)
     switch_threshold: float = number(10.0, above=0)
+    parameters: Mapping[str, float] | None = instance(
+        None, Mapping, "a mapping of names to numbers"
+    )
+
+    def _check(self) -> None:
+        declared = RULES[self.rule].parameters
+        for name, value in (self.parameters or {}).items():
+            if name not in declared:
+                raise unknown(f"parameter of {self.rule}:", name, declared)
+            check_number(f"Learner.parameters[{name!r}]", value, *declared[name][1:])
 
 
 def as_learner(learner: Learner | str) -> Learner:

@@ -11,6 +11,9 @@ from scipy.special import ndtr, ndtri
 
 from pwrl._fields import Checked, number
 
+Values = tuple[np.ndarray, np.ndarray]  # the mean and the variance of each action
+Offered = np.ndarray | None
+
 
 @dataclass(frozen=True)
 class Policy(Checked):
@@ -89,17 +92,28 @@ class MyopicVPI(Policy):
         return mean + sd * density - gap * ndtr(-gap / sd)
 
 
+def _offered_scores(
+    policy: Policy, values: Values, draws: np.ndarray, episode: np.ndarray, offered: Offered
+) -> np.ndarray:
+    if offered is None:
+        return policy._scores(*values, draws, episode)
+    # An action that is not on offer is neither the best nor the one that chance picks.
+    lots = np.concatenate([np.where(offered, draws[..., :-1], 1e-300), draws[..., -1:]], -1)
+    scores = policy._scores(np.where(offered, values[0], -1e100), values[1], lots, episode)
+    return np.where(offered, scores, -np.inf)
+
+
 def choose(
-    policy: Policy, values: tuple[np.ndarray, np.ndarray], draws: np.ndarray, episode: np.ndarray
+    policy: Policy, values: Values, draws: np.ndarray, episode: np.ndarray, offered: Offered = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the action, and the margin by which its score beats the next best."""
-    scores = policy._scores(*values, draws, episode)
+    scores = _offered_scores(policy, values, draws, episode, offered)
     ranked = np.sort(scores)
     return scores.argmax(-1), ranked[..., -1] - ranked[..., -2]
 
 
-def handicaps(policy: Policy, draws: np.ndarray) -> np.ndarray:
+def handicaps(policy: Policy, draws: np.ndarray, offered: Offered) -> np.ndarray:
     """What a policy that only adds noise to the values takes off each of them."""
     nothing = np.zeros_like(draws[..., :-1])
-    scores = policy._scores(nothing, nothing, draws, nothing[..., 0])
-    return scores.max(-1, keepdims=True) - scores
+    scores = _offered_scores(policy, (nothing, nothing), draws, nothing[..., 0], offered)
+    return np.minimum(scores.max(-1, keepdims=True) - scores, 1e300)

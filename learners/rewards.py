@@ -41,7 +41,7 @@ def _bernoulli(reward: np.ndarray, mean: np.ndarray, _: np.ndarray) -> np.ndarra
 
 
 def _exponential(reward: np.ndarray, mean: np.ndarray, _: np.ndarray) -> np.ndarray:
-    mean = np.maximum(mean, FLOOR)
+    mean = np.maximum(mean, FLOOR * np.where(reward > 0, reward, 1))  # in any unit of reward
     return -np.log(mean) - reward / mean
 
 

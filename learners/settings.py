@@ -1,20 +1,22 @@
 """A learner's settings made complete for one task."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from pwrl._fields import field_names
 from pwrl.errors import InputError
 from pwrl.learners.parameters import Learner
 from pwrl.learners.rewards import get_reward_model
+from pwrl.learners.rules import RULES
 
-_DEFAULTS = {"reward_model": "normal", "q0": 0.0, "v0": 1.0, "variance_floor": 1e-6}
+_DEFAULTS = {"reward_model": "normal", "q0": 0.0, "v0": 1.0}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """As `Learner`, with nothing left open. The rates may differ between subjects."""
+    """As `Learner`, with nothing left open. Rates, `q0` and `parameters` may differ between subjects."""
 
     rule: str
     alpha: Any
@@ -26,12 +28,19 @@ class Settings:
     degrees: float
     tied: bool
     switch_threshold: float
+    parameters: dict[str, Any]
+    reward_unit: float  # what floors, ties and tolerances are relative to
 
 
 def complete(learner: Learner, n_states: int, n_actions: int, **defaults: Any) -> Settings:
     """Fill in what the learner leaves open from a task's `defaults`, and check the whole."""
-    given = {name: value for name, value in asdict(learner).items() if value is not None}
+    own = {name: getattr(learner, name) for name in field_names(Learner)}
+    given = {name: value for name, value in own.items() if value is not None}
     values: dict[str, Any] = _DEFAULTS | {"alpha_unrewarded": learner.alpha} | defaults | given
+    values.setdefault("reward_unit", values["v0"] ** 0.5)
+    values.setdefault("variance_floor", 1e-6 * values["reward_unit"] ** 2)
+    declared = {name: numbers[0] for name, numbers in RULES[learner.rule].parameters.items()}
+    values["parameters"] = declared | dict(learner.parameters or {})
 
     q0 = np.asarray(values["q0"], float)
     if q0.shape not in ((), (1,), (n_states,), (n_states, n_actions)):

@@ -19,11 +19,9 @@ def posterior(prior: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
     return odds / odds.sum(-1, keepdims=True)
 
 
-def online_em_weight(prior: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
+def online_em_weight(prior: np.ndarray, posterior: np.ndarray) -> np.ndarray:
     """Titterington's weight: the posterior over the prior (eq. 5.2)."""
-    return np.divide(
-        posterior(prior, log_likelihood), prior, out=np.zeros(prior.shape), where=prior > 0
-    )
+    return np.divide(posterior, prior, out=np.zeros(prior.shape), where=prior > 0)
 
 
 def swap_evidence(prior: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
@@ -36,16 +34,26 @@ def swap_evidence(prior: np.ndarray, log_likelihood: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(current + gain, 1e-300)) - np.log(current)
 
 
-def sequential_test(
-    prior: np.ndarray, log_likelihoods: np.ndarray, threshold: float | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def sequential_test(beliefs: np.ndarray, threshold: float | None) -> tuple[np.ndarray, np.ndarray]:
     """The multihypothesis sequential probability ratio test, on axes (..., sample, state).
 
-    Returns the posterior on stopping, the number of samples taken, and whether a state reached
-    the threshold. Without a threshold, every sample is taken.
+    Given the posterior after each sample, it returns the number of samples taken, and whether a
+    state reached the threshold. Without a threshold, every sample is taken.
     """
-    beliefs = posterior(prior[..., None, :], log_likelihoods.cumsum(-2))
     reached = beliefs.max(-1) >= (threshold or np.inf)
     decided = reached.any(-1)
-    last = np.where(decided, reached.argmax(-1), reached.shape[-1] - 1)
-    return np.take_along_axis(beliefs, last[..., None, None], -2)[..., 0, :], last + 1, decided
+    return np.where(decided, reached.argmax(-1) + 1, reached.shape[-1]), decided
+
+
+def closest_call(beliefs: np.ndarray, taken: np.ndarray, threshold: float | None) -> np.ndarray:
+    """How nearly the test decided otherwise, in log odds; `beliefs` follow each sample."""
+    ranked = np.sort(np.pad(beliefs, [(0, 0)] * (beliefs.ndim - 1) + [(1, 0)]))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        best, second = np.log(ranked[..., -1]), np.log(ranked[..., -2])
+        lead = np.take_along_axis(best - second, taken[..., None] - 1, -1)[..., 0]
+        if threshold is None:
+            return lead
+        gap = np.abs(best - np.log(ranked[..., :-1].sum(-1)) - np.log(threshold / (1 - threshold)))
+    return np.minimum(
+        lead, gap.min(-1, initial=np.inf, where=np.arange(gap.shape[-1]) < taken[..., None])
+    )

@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from pwrl.circuit.surprise import SURPRISE
+from pwrl.circuit.models.surprise import SURPRISE
 from pwrl.experiments.running.config import to_experiment
 from pwrl.learners.rewards import REWARD_MODELS
 

@@ -19,6 +19,7 @@ from pwrl.figures import draw
 
 RELEASED = Path(__file__).with_name("released")
 PINNED = json.loads((RELEASED / "api-1.json").read_text(encoding="utf-8"))
+RUNS = json.loads((RELEASED / "runs-1.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize(("name", "pinned"), PINNED["python"].items())
@@ -61,6 +62,17 @@ def test_a_released_results_parameters_reproduce_it():
     again = pwrl.simulate(**arguments)
     for name in ("reward", "q", "stn_rate"):
         np.testing.assert_allclose(again[name], stored[name], atol=1e-8)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_seed_gives_what_it_gave(name):
+    arguments = vars(to_experiment(RUNS[name]["configuration"])).copy()
+    arguments.pop("settings")
+    result = pwrl.simulate(**arguments)
+    for variable, values in RUNS[name]["variables"].items():
+        np.testing.assert_allclose(
+            result[variable].values.ravel(), values, atol=1e-8, err_msg=variable
+        )
 
 
 def test_a_result_survives_saving(tmp_path):

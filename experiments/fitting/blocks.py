@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from pwrl.errors import InputError
 from pwrl.experiments.tables.trials import Trials
 from pwrl.experiments.tasks.task import Arrays
-from pwrl.learners.agents import OVERFLOW, make_agent
 from pwrl.learners.parameters import Learner
+from pwrl.learners.rule import OVERFLOW
+from pwrl.learners.rules import make_agent
 from pwrl.learners.settings import Settings, complete
 
 _DEFAULT_Q0 = {"bernoulli": 0.5, "exponential": 1.0, "poisson": 1.0}
@@ -44,9 +46,16 @@ def settings_for(learner: Learner, trials: Trials) -> Settings:
     return complete(learner, len(trials.states), len(trials.actions), q0=q0)
 
 
-def with_rates(settings: Settings, rates: np.ndarray) -> Settings:
-    """Take the rates after reward and no reward from a last axis of length 2, or 1 for both."""
-    return replace(settings, alpha=rates[..., 0], alpha_unrewarded=rates[..., -1])
+def with_values(settings: Settings, values: Arrays, subjects: Any = slice(None)) -> Settings:
+    """Settings in which each of some subjects has its own entry of each parameter in `values`."""
+    own = {name: np.asarray(value)[subjects] for name, value in values.items()}
+    if "alpha" in own:
+        own.setdefault("alpha_unrewarded", own["alpha"])
+    if "q0" in own:
+        own["q0"] = own["q0"][:, None, None] + np.zeros_like(settings.q0)
+    parameters = {name: own.get(name, value) for name, value in settings.parameters.items()}
+    fields = {name: own[name] for name in ("alpha", "alpha_unrewarded", "q0") if name in own}
+    return replace(settings, parameters=parameters, **fields)
 
 
 def learn_along(trials: Trials, rows: np.ndarray, settings: Settings) -> Iterator[Arrays]:
@@ -55,7 +64,9 @@ def learn_along(trials: Trials, rows: np.ndarray, settings: Settings) -> Iterato
     for row in rows.T:
         prior, action = trials.prior[row], trials.action[row]
         step = {"value": np.einsum("ls,lsa->la", prior, agent.q)}
-        step["posterior"], step["prediction_error"] = agent.learn(prior, action, trials.reward[row])
+        step["posterior"], step["prediction_error"] = agent._learn(
+            prior, action, trials.reward[row]
+        )
         step["q"] = agent.q[lanes, :, action]
         if agent.learns_variance:
             step["variance"] = agent.variance[lanes, :, action]
@@ -63,19 +74,19 @@ def learn_along(trials: Trials, rows: np.ndarray, settings: Settings) -> Iterato
 
 
 def learn_all(
-    trials: Trials, settings: Settings, rates: np.ndarray, advance: Callable[[int], object] = int
+    trials: Trials, settings: Settings, values: Arrays, advance: Callable[[int], object] = int
 ) -> Arrays:
-    """What the algorithm does on every trial, given each subject's `rates`."""
+    """What the algorithm does on every trial, given each subject's `values`."""
     results: Arrays = {}
     for blocks in stack_blocks(trials, np.arange(len(trials.reward))):
-        own = with_rates(settings, rates[trials.subject[blocks.rows[:, 0]]])
+        own = with_values(settings, values, trials.subject[blocks.rows[:, 0]])
         steps = learn_along(trials, blocks.rows, own)
         with np.errstate(all="ignore"):
             for rows, real, step in zip(blocks.rows.T, blocks.real.T, steps, strict=True):
                 scatter(results, len(trials.reward), rows, real, step)
                 advance(int(np.count_nonzero(real)))
-    for trial in np.flatnonzero(~np.isfinite(results["q"]).all(-1))[:1]:
-        raise InputError(f"{trials.place(trial)}: {OVERFLOW}")
+    if not (is_finite := np.isfinite(results["q"]).all(-1)).all():
+        raise InputError(f"{trials.place(is_finite.argmin())}: {OVERFLOW}")
     return results
 
 
@@ -87,3 +98,8 @@ def scatter(
         if name not in results:
             results.setdefault(name, np.empty((n_trials, *array.shape[rows.ndim :])))
         results[name][rows[real]] = array[real]
+
+
+def as_values(rates: np.ndarray) -> Arrays:
+    """Name the rates along a last axis: that after a reward, and any of its own after none."""
+    return dict(zip(("alpha", "alpha_unrewarded"), np.moveaxis(rates, -1, 0), strict=False))

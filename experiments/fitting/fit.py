@@ -13,7 +13,7 @@ from pwrl._fields import check_number
 from pwrl._streams import MAX_SEED
 from pwrl._system import PathLike, progress_bar
 from pwrl.errors import unknown
-from pwrl.experiments.fitting.blocks import learn_all, settings_for
+from pwrl.experiments.fitting.blocks import as_values, learn_all, settings_for
 from pwrl.experiments.fitting.likelihood import ALPHA_BOUNDS, MAX_BETA, Optimum, maximise
 from pwrl.experiments.fitting.recovery import simulate_subjects
 from pwrl.experiments.running.config import to_table
@@ -73,7 +73,7 @@ def fit_trials(
     q0 = ", ".join(f"{x:g}" for x in np.unique(model.q0))
     _log.info(f"Fitting with {model.reward_model} rewards, q0 {q0} and v0 {model.v0:g}.")
     # Any overflow is reported with its line here, and not deep in the search.
-    learn_all(trials, settings[rules[-1]], np.full((len(trials.subjects), 1), template.alpha))
+    learn_all(trials, settings[rules[-1]], {})
 
     with progress_bar(len(rules) * (1 + recover * len(rules)), "fit", "fit", progress) as bar:
 
@@ -94,7 +94,7 @@ def fit_trials(
             wins = recovered["bic"].idxmin("learner") == result["learner"]
             result["model_recovery"] = wins.mean("subject").transpose("generator", "learner")
 
-    runs = [learn_all(trials, settings[rule], optima[rule].rates) for rule in rules]
+    runs = [learn_all(trials, settings[rule], as_values(optima[rule].rates)) for rule in rules]
     for name in ("posterior", "q", "prediction_error", "value"):
         axes = ("learner", "row", "action" if name == "value" else "state")
         result[name] = (axes, np.stack([trials.spread(run[name]) for run in runs]))

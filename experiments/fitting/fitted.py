@@ -15,7 +15,7 @@ from pwrl._system import PathLike
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.results import load
 from pwrl.experiments.tables.columns import Columns
-from pwrl.learners.parameters import Learner
+from pwrl.learners.parameters import Learner, as_learner
 
 _log = logging.getLogger("pwrl")
 
@@ -23,7 +23,9 @@ _log = logging.getLogger("pwrl")
 class Fitted:
     """One rule's part of a result of `fit`, given as a dataset, a file or the command's folder."""
 
-    def __init__(self, fits: xr.Dataset | PathLike, rule: str) -> None:
+    def __init__(self, fits: xr.Dataset | PathLike, given: Learner | str) -> None:
+        given = as_learner(given)
+        rule = given.rule
         if isinstance(fits, str | os.PathLike) and Path(fits).name != "fits.csv":
             fits = load(Path(fits, "fit.nc") if Path(fits).is_dir() else fits)
         if not isinstance(fits, xr.Dataset) or fits.attrs.get("kind") != "fit":
@@ -31,12 +33,9 @@ class Fitted:
         if rule not in fits["learner"]:
             raise unknown("fitted learner", rule, fits["learner"].to_numpy())
         self._fits, self._options = fits.sel(learner=rule), json.loads(fits.attrs["parameters"])
-
-    def learner(self, given: Learner) -> Learner:
-        own = replace(Learner(**self._options["learner"]), rule=given.rule)
+        self.learner = own = replace(Learner(**self._options["learner"]), rule=given.rule)
         if ignored := _departures(given, own):
             _log.warning(f"The fit's own values are used for: {', '.join(ignored)}.")
-        return own
 
     def columns(self, given: Columns) -> Columns:
         """The fit's, with any that are given in their place. Selections of rows add up."""
@@ -47,12 +46,14 @@ class Fitted:
             _log.warning(f"The table is not read as it was for the fit, in: {', '.join(changes)}.")
         return replace(own, where=where or None, **changes)
 
-    def rates(self, subjects: list[str]) -> np.ndarray:
-        """Each subject's alpha after a reward, and after none."""
-        for subject in sorted(set(subjects) - set(self._fits["subject"].to_numpy()))[:1]:
-            raise InputError(f"Subject {subject!r} has no fit. Leave its rows out with --where.")
+    def values(self, subjects: list[str]) -> dict[str, np.ndarray]:
+        """Each subject's fitted parameters."""
+        if unfitted := sorted(set(subjects) - set(self._fits["subject"].to_numpy())):
+            raise InputError(
+                f"Subject {unfitted[0]!r} has no fit. Leave its rows out with --where."
+            )
         own = self._fits.sel(subject=subjects)
-        return np.stack([own["alpha"], own.get("alpha_unrewarded", own["alpha"])], axis=-1)
+        return {name: own[name].to_numpy() for name in ("alpha", "alpha_unrewarded") if name in own}
 
 
 def _departures(given: Checked, fitted: Checked) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 from scipy import ndimage, sparse
 
-from pwrl.experiments.fitting.blocks import learn_along, stack_blocks, with_rates
+from pwrl.experiments.fitting.blocks import as_values, learn_along, stack_blocks, with_values
 from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.settings import Settings
 
@@ -92,7 +92,9 @@ def _leads(trials: Trials, settings: Settings, rows: np.ndarray, rates: np.ndarr
     lead = np.empty((n_actions - 1, len(rows), n_points))
     for blocks in stack_blocks(trials, rows):
         own = rates[trials.subject[blocks.rows[:, 0]]].reshape(-1, rates.shape[-1])
-        steps = learn_along(trials, blocks.rows.repeat(n_points, 0), with_rates(settings, own))
+        steps = learn_along(
+            trials, blocks.rows.repeat(n_points, 0), with_values(settings, as_values(own))
+        )
         for at, real, step in zip(blocks.rows.T, blocks.real.T, steps, strict=True):
             value, at = step["value"].reshape(len(at), n_points, n_actions)[real], at[real]
             from_chosen = (trials.action[at] + np.arange(n_actions)[:, None]) % n_actions

@@ -6,11 +6,11 @@ import numpy as np
 
 from pwrl._streams import Streams
 from pwrl.errors import InputError
-from pwrl.experiments.fitting.blocks import stack_blocks, with_rates
+from pwrl.experiments.fitting.blocks import as_values, stack_blocks, with_values
 from pwrl.experiments.fitting.likelihood import Optimum
 from pwrl.experiments.tables.trials import Trials
-from pwrl.learners.agents import make_agent
 from pwrl.learners.rewards import get_reward_model
+from pwrl.learners.rules import make_agent
 from pwrl.learners.settings import Settings
 from pwrl.learners.updates import posterior
 
@@ -29,12 +29,12 @@ def simulate_subjects(trials: Trials, settings: Settings, fit: Optimum, seed: in
     actions, rewards = np.empty_like(trials.action), np.empty_like(trials.reward)
     for blocks in stack_blocks(trials, np.array(everything)):
         subject = trials.subject[blocks.rows[:, 0]]
-        agent = make_agent(with_rates(settings, fit.rates[subject]), len(subject))
+        agent = make_agent(with_values(settings, as_values(fit.rates), subject), len(subject))
         for row, real in zip(blocks.rows.T, blocks.real.T, strict=True):
-            value = agent.action_values(trials.prior[row])[0]
+            value = agent._action_values(trials.prior[row])[0]
             action = (fit.beta[subject, None] * value + gumbel[row]).argmax(-1)
             reward = quantile(draws[row, 1], means[trials.block[row], action, state[row]], variance)
-            agent.learn(trials.prior[row], action, reward)
+            agent._learn(trials.prior[row], action, reward)
             actions[row[real]], rewards[row[real]] = action[real], reward[real]
     return replace(trials, action=actions, reward=rewards)
 

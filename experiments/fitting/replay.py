@@ -1,38 +1,61 @@
 """Pass a user's trials through either engine."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from tqdm import tqdm
 
-from pwrl._fields import check_instance
+from pwrl._fields import Checked, check_instance, instance, number, one_of, several
+from pwrl._streams import MAX_SEED
 from pwrl._system import PathLike, count_workers, progress_bar
-from pwrl.circuit.model import Setup
-from pwrl.circuit.operating_range import warn_if_sensitive
-from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.backend.runner import Chunk, Runner
+from pwrl.circuit.interventions import Intervention, switches
+from pwrl.circuit.models.base import BaseCircuit
+from pwrl.circuit.models.ideal import Circuit
+from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.recording import Recording
-from pwrl.circuit.runner import Chunk, Runner
-from pwrl.errors import InputError, OperatingRangeError, unknown
+from pwrl.errors import InputError, OperatingRangeError
 from pwrl.experiments.fitting.blocks import (
     Blocks,
     learn_all,
     scatter,
     settings_for,
     stack_blocks,
-    with_rates,
+    with_values,
 )
 from pwrl.experiments.fitting.fitted import Fitted
-from pwrl.experiments.running.experiment import ENGINES, as_plasticity
+from pwrl.experiments.running.collector import own_variables
+from pwrl.experiments.running.experiment import A_CIRCUIT, ENGINES, check_design
+from pwrl.experiments.running.range_report import RangeReport, warn_if_sensitive
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.sheet import with_numbers
 from pwrl.experiments.tables.trials import Trials, read_trials
 from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners.parameters import Learner, as_learner
+from pwrl.learners.settings import Settings
 
 _log = logging.getLogger("pwrl")
+
+
+@dataclass(frozen=True)
+class Replayer(Checked):
+    """What the trials are passed through."""
+
+    engine: str = one_of("circuit", ENGINES)
+    circuit: BaseCircuit = instance(Circuit(), BaseCircuit, A_CIRCUIT)
+    interventions: Sequence[Intervention] = several((), Intervention, "interventions")
+    activity: Sequence[str] = several(())
+    seed: int = number(0, 0, MAX_SEED, whole=True)
+
+    def _label(self, name: str) -> str:
+        return name
+
+    def _check(self) -> None:
+        if (self.activity or self.interventions) and self.engine != "circuit":
+            raise InputError("Only the circuit has activity and interventions. Use that engine.")
 
 
 def replay(
@@ -41,7 +64,9 @@ def replay(
     *,
     engine: str = "circuit",
     columns: Columns = Columns(),
-    circuit: Circuit = Circuit(),
+    circuit: BaseCircuit = Circuit(),
+    interventions: Sequence[Intervention] = (),
+    seed: int = 0,
     fits: xr.Dataset | PathLike | None = None,
     activity: Sequence[str] = (),
     workers: int | None = None,
@@ -52,10 +77,11 @@ def replay(
     Values start afresh with each subject and block. With `fits`, a result of `fit` or its folder,
     each subject gets the parameters fitted for the learner's rule, and `columns` default to the
     fit's. `activity` names populations whose mean rate in each phase of each trial is added, as
-    `stn_reward` and so on.
+    `stn_reward` and so on. An intervention's `trials` count within each block, and its `labels`
+    name blocks. `seed` decides a circuit's noise and mismatch.
     """
-    arguments = (engine, columns, circuit, fits, activity, workers, progress)
-    trials, added = replay_trials(table, learner, *arguments)
+    replayer = Replayer(engine, circuit, interventions, activity, seed)
+    trials, added = replay_trials(table, learner, columns, fits, replayer, workers, progress)
     if isinstance(table, pd.DataFrame):
         return beside(table.iloc[trials.selected.cells.index], added)
     return beside(with_numbers(trials.selected.tidied()), added)
@@ -73,45 +99,29 @@ def beside(rows: pd.DataFrame, added: Arrays) -> pd.DataFrame:
 def replay_trials(
     table: PathLike | pd.DataFrame,
     learner: Learner | str,
-    engine: str,
     columns: Columns,
-    circuit: Circuit,
     fits: xr.Dataset | PathLike | None,
-    activity: Sequence[str],
+    replayer: Replayer,
     workers: int | None,
     progress: bool,
 ) -> tuple[Trials, Arrays]:
     """The trials of a table, and the columns to add to its selected rows."""
-    learner = as_learner(learner)
-    check_instance("circuit", circuit, Circuit, "a pwrl.Circuit")
     check_instance("columns", columns, Columns, "a pwrl.Columns")
-    if engine not in ENGINES:
-        raise unknown("engine", engine, ENGINES)
-    if activity and engine != "circuit":
-        raise InputError("Only the circuit has activity. Use the circuit engine.")
-    fitted = None if fits is None else Fitted(fits, learner.rule)
-    if fitted:
-        learner, columns = fitted.learner(learner), fitted.columns(columns)
+    fitted = None if fits is None else Fitted(fits, learner)
+    learner = fitted.learner if fitted else as_learner(learner)
+    columns = fitted.columns(columns) if fitted else columns
     trials = read_trials(table, columns, learner.reward_model or "normal", to_fit=False)
-    settings = settings_for(learner, trials)
-    rates = np.tile([settings.alpha, settings.alpha_unrewarded], (len(trials.subjects), 1))
-    if fitted:
-        rates = fitted.rates(trials.subjects)
+    settings, values = (
+        settings_for(learner, trials),
+        fitted.values(trials.subjects) if fitted else {},
+    )
 
-    with progress_bar(len(trials.reward), engine, "trial", progress) as bar:
-        if engine == "algorithm":
-            results = learn_all(trials, settings, rates, bar.update)
+    with progress_bar(len(trials.reward), replayer.engine, "trial", progress) as bar:
+        if replayer.engine == "algorithm":
+            results = learn_all(trials, settings, values, bar.update)
         else:
-            warn_if_sensitive(settings.reward_model, rates.max(), circuit)
-            results = {}
-            distinct, which = np.unique(rates, axis=0, return_inverse=True)
-            for number, own in enumerate(distinct):
-                setup = Setup(circuit, as_plasticity(with_rates(settings, own)))
-                rows = np.flatnonzero(which.ravel()[trials.subject] == number)
-                for blocks in stack_blocks(trials, rows):
-                    _run_circuit(
-                        trials, blocks, setup, activity, results, count_workers(workers), bar
-                    )
+            own = with_values(settings, values)
+            results = _through_circuit(trials, own, replayer, count_workers(workers), bar.update)
 
     added = {
         f"{name}_{state}": values
@@ -122,44 +132,80 @@ def replay_trials(
     return trials, added | {k: trials.spread(v) for k, v in results.items() if v.ndim == 1}
 
 
-def _run_circuit(
-    trials: Trials,
-    blocks: Blocks,
-    setup: Setup,
-    activity: Sequence[str],
-    results: Arrays,
-    workers: int,
-    bar: tqdm,
-) -> None:
-    n_blocks, length = blocks.rows.shape
-    recording = Recording(tuple(range(length)), activity) if activity else None
-    runner = Runner(setup, n_blocks, recording)
-    phases = {name: steps for name, steps in runner.model.timeline.items() if steps}
-    sample_steps = np.round(runner.times / setup.circuit.dt)
+def _through_circuit(
+    trials: Trials, settings: Settings, replayer: Replayer, workers: int, advance: Callable
+) -> Arrays:
+    circuit, interventions = replayer.circuit, replayer.interventions
+    check_design(interventions, np.bincount(trials.block).max(), trials.block_labels)
+    warn_if_sensitive(settings, circuit)
+    description = circuit._describe(Setting(vars(settings)), interventions)
+    refuses = circuit._refuses_faults(interventions)
+    report, results, first_lane = RangeReport(refuses), {}, 0  # type: ignore[var-annotated]
 
-    def feed(lanes: range, positions: range) -> Arrays:
-        rows = blocks.rows[np.ix_(lanes, positions)]
-        return {name: getattr(trials, name)[rows] for name in ("prior", "action", "reward")}
+    def run(blocks: Blocks) -> None:
+        n_blocks, length = blocks.rows.shape
+        recording = (
+            Recording(tuple(range(length)), replayer.activity) if replayer.activity else None
+        )
+        runner = Runner(description, n_blocks, recording, circuit.layout, circuit.target)
 
-    def sink(chunk: Chunk) -> bool:
-        values = {"posterior": chunk.values["posterior"]}
-        if not setup.circuit.check_range:
-            values["in_range"] = chunk.values["in_range"]
-        action = chunk.values["action"][..., None, None]
-        for name in filter(chunk.values.__contains__, ("q", "variance")):
-            values[name] = np.take_along_axis(chunk.values[name], action, -1)[..., 0]
-        for name in runner.recorded:
-            rate = chunk.rates[name]
-            pooled = rate.reshape(*rate.shape[:3], -1).mean(-1)
-            for phase, steps in phases.items():
-                values[f"{name}_{phase}"] = pooled[..., np.isin(sample_steps, steps)].mean(-1)
-        part = np.ix_(chunk.subjects, chunk.trials)
-        scatter(results, len(trials.reward), blocks.rows[part], blocks.real[part], values)
-        bar.update(blocks.real[part].sum())
-        return False
+        def place(lanes: range, positions: range) -> tuple:
+            return np.ix_(np.subtract(lanes, first_lane), positions)
 
-    try:
-        runner.run(feed, length, sink, workers)
-    except OperatingRangeError as error:
-        error.place = trials.place(blocks.rows[error.subject, error.trial])
-        raise
+        def feed(lanes: range, positions: range) -> Arrays:
+            rows = blocks.rows[place(lanes, positions)]
+            given = {name: getattr(trials, name)[rows] for name in ("prior", "action", "reward")}
+            numbers, labels = (
+                np.broadcast_to(positions, rows.shape),
+                trials.block_labels[trials.block[rows]],
+            )
+            return (
+                given
+                | switches(interventions, numbers, labels)
+                | {"reward_shown": np.ones(rows.shape)}
+            )
+
+        def sink(chunk: Chunk) -> bool:
+            part = place(chunk.subjects, chunk.trials)
+            in_range = report.add(chunk, blocks.real[part])
+            values = {"posterior": chunk.values["posterior"]} | (
+                {} if refuses else {"in_range": in_range}
+            )
+            values |= _columns(chunk, runner)
+            scatter(results, len(trials.reward), blocks.rows[part], blocks.real[part], values)
+            advance(blocks.real[part].sum())
+            return False
+
+        people = trials.subject[blocks.rows[:, 0]]
+        try:
+            runner.run(feed, length, sink, workers, replayer.seed, people=people, first=first_lane)
+        except OperatingRangeError as error:
+            error.place = trials.place(blocks.rows[error.subject - first_lane, error.trial])
+            raise
+
+    # Each block has a number of its own, and so noise of its own.
+    for blocks in stack_blocks(trials, np.arange(len(trials.reward))):
+        run(blocks)
+        first_lane += len(blocks.rows)
+    if notice := report.attributes().get("out_of_range"):
+        _log.warning(f"{notice} See in_range.")
+    return results
+
+
+def _columns(chunk: Chunk, runner: Runner) -> Arrays:
+    """The values of the action taken, a circuit's own read-outs, and mean rates by phase."""
+    action = chunk.values["action"][..., None, None]
+    columns = {
+        name: np.take_along_axis(chunk.values[name], action, -1)[..., 0]
+        for name in filter(chunk.values.__contains__, ("q", "variance"))
+    }
+    for name in own_variables(runner):
+        for channel in np.ndindex(*runner.shape(name)):
+            columns["_".join(map(str, (name, *channel)))] = chunk.values[name][:, :, *channel]
+    sample_steps = np.round(runner.times / runner.description.dt)
+    for name, rate in chunk.rates.items():
+        pooled = rate.reshape(*rate.shape[:3], -1).mean(-1)
+        for phase, steps in runner.description.timeline.items():
+            if steps:
+                columns[f"{name}_{phase}"] = pooled[..., np.isin(sample_steps, steps)].mean(-1)
+    return columns

@@ -2,131 +2,132 @@
 
 import math
 import threading
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from pwrl.circuit.backend.runner import Runner
+from pwrl.errors import InputError
 from pwrl.experiments.running.experiment import BULKY, Experiment
-from pwrl.experiments.tasks.bandits import _Drawn
-from pwrl.experiments.tasks.grid import ACTIONS
-from pwrl.experiments.tasks.gridworld import Gridworld
 from pwrl.experiments.tasks.task import Arrays
+from pwrl.learners.rules import RULES
 
-# The variables of a result: their axes after (subject, trial), and their meaning.
-VARIABLES: dict[str, tuple[tuple[str, ...], str]] = {
-    "prior": (("state",), "probability of each state before the reward"),
-    "posterior": (("state",), "weight that the learner gave each state"),
-    "prediction_error": (("state",), "reward or TD target less each state's value"),
-    "q": (("state", "action"), "values after the update"),
-    "variance": (("state", "action"), "variances after the update"),
-    "action": ((), "action taken"),
-    "reward": ((), "reward received"),
-    "true_state": ((), "state that the reward came from"),
-    "in_range": ((), "whether the circuit stayed within its operating range"),
-    "own_action": ((), "action that the algorithm would have taken"),
-    "margin": ((), "lead of that action's score over the next best"),
-    "coherence": ((), "strength of the stimulus"),
-    "decision": ((), "state that the evidence favoured"),
-    "decided": ((), "whether the threshold was reached"),
-    "decision_time": ((), "time for which evidence was sampled (ms)"),
-    "episode": ((), "episode that the move belongs to; -1 after a subject's last move"),
-    "cell": ((), "cell in which the move began"),
-    "next_cell": ((), "cell that the move reached"),
-    "cue": ((), "cell that the cue then named"),
+
+class Variable(NamedTuple):
+    axes: tuple[str, ...]  # after (subject, trial)
+    dtype: Any
+    meaning: str
+
+
+_BY_STATE, _BY_PAIR = ("state",), ("state", "action")
+VARIABLES = {
+    "prior": Variable(_BY_STATE, float, "probability of each state before the reward"),
+    "posterior": Variable(_BY_STATE, float, "weight that the learner gave each state"),
+    "prediction_error": Variable(_BY_STATE, float, "reward or TD target less each state's value"),
+    "q": Variable(_BY_PAIR, float, "values after the update"),
+    "variance": Variable(_BY_PAIR, float, "variances after the update"),
+    "action": Variable((), np.int32, "action taken"),
+    "reward": Variable((), float, "reward received"),
+    "feedback": Variable(
+        (), bool, "whether the reward was shown, so that it could be learned from"
+    ),
+    "true_state": Variable((), np.int32, "state that the reward came from"),
+    "in_range": Variable((), bool, "whether the circuit stayed within its operating range"),
+    "own_action": Variable((), np.int32, "action that the algorithm would have taken"),
+    "margin": Variable((), float, "lead of that action's score over the next best"),
+    "coherence": Variable((), float, "strength of the stimulus"),
+    "decision": Variable((), np.int32, "state that the evidence favoured"),
+    "decided": Variable((), bool, "whether the threshold was reached"),
+    "decision_time": Variable((), float, "time for which evidence was sampled (ms)"),
+    "decision_margin": Variable(
+        (), float, "log odds by which the algorithm missed another decision"
+    ),
+    "episode": Variable(
+        (), np.int32, "episode that the move belongs to; -1 after a subject's last move"
+    ),
+    "cell": Variable((), np.int32, "cell in which the move began"),
+    "next_cell": Variable((), np.int32, "cell that the move reached"),
+    "cue": Variable((), np.int32, "cell that the cue then named"),
 }
 # xarray does not let a variable share its name with a dimension.
 _RENAMED = {"action": "choice", "own_action": "algorithm_choice", "episode": "episode_index"}
-PADDING = {"f": np.nan, "i": -1, "b": True}
+_TAKEN = (*_RENAMED.values(), "trial", "engine", "seed", "final_q", "true_mean", "label", "failure")
+# In a world these are indices, which -1 pads. All else is padded with NaN, which means skip.
+MOVE_LABELS = ("choice", "algorithm_choice", "episode_index", "cell", "next_cell", "cue")
+
+
+def own_variables(runner: Runner) -> dict[str, Variable]:
+    """The read-outs and weights that only this circuit has."""
+    names = [name for name in runner.lowering.reported if name not in VARIABLES]
+    for name in names:
+        if name in _TAKEN or name.endswith("_rate"):
+            raise InputError(f"Results have another use for the name {name!r}. Choose another.")
+    return {name: Variable(runner.axes(name), float, name.replace("_", " ")) for name in names}
 
 
 def result_bytes(experiment: Experiment) -> int:
     """An upper estimate of a result's size."""
-    n_trials, n_states, n_actions = experiment.task._shape
+    n_trials, n_states, n_actions = experiment.task.shape
     sizes = {"state": n_states, "action": n_actions}
     kept = set(experiment.keep)
-    if experiment.settings.rule not in ("pwrl-variance", "bayesian-q"):
+    if not RULES[experiment.settings.rule].rule.learns_variance:
         kept -= {"variance"}
-    per_trial = 5 + sum(math.prod(sizes[axis] for axis in VARIABLES[x][0]) for x in kept)
-    return 8 * experiment.subjects * (n_trials * per_trial + n_states * n_actions)
+    per_trial = 5 + sum(math.prod(sizes[axis] for axis in VARIABLES[x].axes) for x in kept)
+    per_subject = n_trials * per_trial + n_states * n_actions
+    return 8 * experiment.subjects * per_subject + experiment.task._annotation_bytes()
 
 
 class Collector:
     """Chunks may come from several threads, but each subject's come in order."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        self._experiment, self._task = experiment, experiment.task
-        self.wanted = [x for x in VARIABLES if x in experiment.keep or x not in BULKY]
+    def __init__(self, experiment: Experiment, own: dict[str, Variable]) -> None:
+        self._task, self._n_subjects = experiment.task, experiment.subjects
+        self.wanted = {
+            k: v for k, v in VARIABLES.items() if k in experiment.keep or k not in BULKY
+        } | own
         self._arrays: Arrays = {}
-        self._final_q = np.empty((experiment.subjects, *self._task._shape[1:]))
+        self._final_q = np.empty((experiment.subjects, *self._task.shape[1:]))
         self._lengths = np.zeros(experiment.subjects, int)
         self._lock = threading.Lock()
 
     def add(self, subjects: range, trials: range, values: Arrays) -> bool:
         """Store a chunk, and say whether its subjects have run out of episodes."""
         rows = slice(subjects.start, subjects.stop)
-        for name in filter(values.__contains__, self.wanted):
-            self._array(name, values[name])[rows, trials.start : trials.stop] = values[name]
-        n_real = np.full(len(subjects), len(trials))
-        if isinstance(self._task, Gridworld):
-            n_real = (values["episode"] < self._task.episodes).sum(1)
+        with np.errstate(invalid="ignore"):  # a circuit that has run away has no whole numbers
+            for name in filter(values.__contains__, self.wanted):
+                self._array(name, values[name])[rows, trials.start : trials.stop] = values[name]
+        happened = self._task._happened(values)
+        n_real = np.full(len(subjects), len(trials)) if happened is None else happened.sum(1)
         active = np.flatnonzero(n_real)
         self._final_q[rows][active] = values["q"][active, n_real[active] - 1]
         self._lengths[rows] += n_real
         return bool((n_real < len(trials)).all())
 
     def dataset(self) -> xr.Dataset:
-        n_trials, variables = self._lengths.max(), {}
+        variables = {}
         for name in filter(self._arrays.__contains__, self.wanted):
-            (axes, meaning), array = VARIABLES[name], self._arrays[name][:, :n_trials]
-            for row, length in zip(array, self._lengths, strict=True):
-                row[length:] = PADDING[array.dtype.kind]
-            dimensions = ("subject", "trial", *axes)
-            variables[_RENAMED.get(name, name)] = (dimensions, array, {"long_name": meaning})
+            (axes, _, meaning), shown = self.wanted[name], _RENAMED.get(name, name)
+            array = self._padded(self._arrays[name], -1 if shown in MOVE_LABELS else np.nan)
+            variables[shown] = (("subject", "trial", *axes), array, {"long_name": meaning})
         result = xr.Dataset(variables)
         result["final_q"] = (("subject", "state", "action"), self._final_q)
-        if isinstance(self._task, Gridworld):
-            self._add_episodes(result, self._task)
-        elif isinstance(self._task, _Drawn):
-            means = np.array(self._task._means_on(range(n_trials)))
-            result["true_mean"] = (("trial", "state", "action"), means)
+        result.update(self._task._annotations(result))
+        if (labels := self._task.trial_labels(range(result.sizes["trial"]))) is not None:
+            result.coords["label"] = ("trial", np.asarray(labels, str))
         return result.assign_coords({axis: np.arange(n) for axis, n in result.sizes.items()})
+
+    def _padded(self, array: np.ndarray, padding: float) -> np.ndarray:
+        array = array[:, : self._lengths.max()]
+        if np.ptp(self._lengths):
+            array = array.astype(float, copy=False) if np.isnan(padding) else array
+            for row, length in zip(array, self._lengths, strict=True):
+                row[length:] = padding
+        return array
 
     def _array(self, name: str, like: np.ndarray) -> np.ndarray:
         with self._lock:
             if name not in self._arrays:
-                shape = (self._experiment.subjects, self._task._shape[0], *like.shape[2:])
-                self._arrays[name] = np.empty(
-                    shape, np.int32 if like.dtype.kind == "i" else like.dtype
-                )
+                shape = (self._n_subjects, self._task.shape[0], *like.shape[2:])
+                self._arrays[name] = np.empty(shape, self.wanted[name].dtype)
             return self._arrays[name]
-
-    def _add_episodes(self, result: xr.Dataset, task: Gridworld) -> None:
-        grid = task._grid
-        returns, moves, goals = np.zeros((3, len(self._lengths), task.episodes))
-        is_goal = grid.terminal & (grid.reward_mean > 0)
-        for subject, length in enumerate(self._lengths):
-            episode, reward, reached = (
-                self._arrays[name][subject, :length] for name in ("episode", "reward", "next_cell")
-            )
-            returns[subject], moves[subject] = np.bincount(episode, reward), np.bincount(episode)
-            goals[subject] = np.bincount(episode, is_goal[reached])
-        result["episode_return"] = (("subject", "episode"), returns)
-        result["episode_moves"] = (("subject", "episode"), moves.astype(np.int32))
-        result["reached_goal"] = (("subject", "episode"), goals > 0)
-        result["optimal_q"] = (("state", "action"), task.optimal_q())
-        result.update(grid_coordinates(task))
-
-
-def grid_coordinates(task: Gridworld) -> xr.Dataset:
-    """What is needed to draw a variable over states on the map."""
-    grid = task._grid
-    rows, columns = np.indices(grid.symbols.shape).reshape(2, -1)
-    return xr.Dataset(
-        coords={
-            "row": ("state", rows),
-            "column": ("state", columns),
-            "symbol": ("state", grid.symbols.ravel()),
-            "terminal": ("state", grid.terminal),
-            "action_name": ("action", list(ACTIONS)),
-        }
-    )

@@ -1,5 +1,6 @@
 """The circuit and the algorithm on the same trials, each learning from its own values."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,17 +9,23 @@ import xarray as xr
 
 from pwrl._system import require_memory
 from pwrl.circuit.interventions import Intervention
-from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.models.base import BaseCircuit
+from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
+from pwrl.errors import InputError
 from pwrl.experiments.running.collector import result_bytes
 from pwrl.experiments.running.experiment import BULKY, ENGINES, Experiment
+from pwrl.experiments.running.range_report import notify
 from pwrl.experiments.running.simulation import run
+from pwrl.experiments.running.verdict import judge
 from pwrl.experiments.tasks.task import Task
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import EpsilonGreedy, Policy
 
-NEAR_TIE = 1e-3  # a lead in value below which either action counts as the same choice
-_PER_ENGINE = (*BULKY, "final_q", "decision", "decided", "decision_time")
+_DECISIONS = ("decision", "decided", "decision_time")
+_PER_ENGINE = (*BULKY, "final_q", *_DECISIONS)
+
+_log = logging.getLogger("pwrl")
 
 
 def compare(
@@ -26,7 +33,7 @@ def compare(
     learner: Learner | str | None = None,
     *,
     policy: Policy = EpsilonGreedy(),
-    circuit: Circuit = Circuit(),
+    circuit: BaseCircuit = Circuit(),
     interventions: Sequence[Intervention] = (),
     record: Recording | None = None,
     subjects: int = 1,
@@ -37,11 +44,11 @@ def compare(
     """Run both engines, and return one dataset with an `engine` axis.
 
     Where there are actions, the circuit chooses and the algorithm shares its experience. The
-    attributes `max_posterior_error`, `max_q_error` and `passed` sum the agreement up. The
-    arguments are those of `simulate`.
+    attributes `max_posterior_error`, `max_q_error` and `passed` sum the agreement up, and `failed`
+    names the outputs that differ. The arguments are those of `simulate`.
     """
     arguments = (policy, circuit, interventions, record, BULKY, subjects, seed)
-    return run_both(Experiment(task, learner, "circuit", *arguments), workers, progress)
+    return notify(run_both(Experiment(task, learner, "circuit", *arguments), workers, progress))
 
 
 def as_algorithm(experiment: Experiment) -> Experiment:
@@ -52,30 +59,40 @@ def run_both(
     experiment: Experiment, workers: int | None = None, progress: bool = False
 ) -> xr.Dataset:
     require_memory(4 * result_bytes(experiment), "Compare fewer subjects or trials.")
+    if experiment.task._evidence and (
+        missing := {*_DECISIONS} - {*experiment.runner().lowering.reported}
+    ):
+        raise InputError(f"To compare decisions, give the circuit the Readout {min(missing)!r}.")
     driver = run(experiment, workers, progress)
     leader = {"action": driver["choice"].to_numpy()}
     if "decision_time" in driver:
         leader["decision_time"] = driver["decision_time"].to_numpy()
+        leader["led"] = np.zeros(driver["decision_time"].shape)
     follower = run(as_algorithm(experiment), workers, progress, leader)
 
     result = driver.assign_coords(engine=list(ENGINES)).assign_attrs(kind="comparison")
-    for name in filter(driver.__contains__, _PER_ENGINE):
-        result[name] = xr.concat([driver[name], follower[name]], result["engine"], join="exact")
+    for name in _PER_ENGINE:
+        if name in driver and name in follower:
+            result[name] = xr.concat([driver[name], follower[name]], result["engine"], join="exact")
+    result.update(
+        follower[[x for x in ("algorithm_choice", "margin", "decision_margin") if x in follower]]
+    )
+    result.attrs |= judge(experiment, driver, follower)
+    _explain(experiment, result)
+    return result
 
-    happened = driver["choice"].to_numpy() >= 0
-    errors = {
-        f"max_{name}_error": float(abs(driver[name] - follower[name]).to_numpy()[happened].max())
-        for name in ("posterior", "q")
-    }
-    passed = all(np.less_equal(list(errors.values()), experiment.task._tolerances))
-    if "margin" in follower:
-        result.update(follower[["algorithm_choice", "margin"]])
-        same = (driver["choice"] == follower["algorithm_choice"]).to_numpy()[happened]
-        clear = follower["margin"].to_numpy()[happened] > NEAR_TIE
-        passed = passed and bool(same[clear].all())
-        result.attrs |= {
-            "same_choice_share": float(same.mean()),
-            "near_tie_share": float(1 - clear.mean()),
-            "clear_choices_that_differ": int((clear & ~same).sum()),
-        }
-    return result.assign_attrs(errors, passed=int(passed))
+
+def _explain(experiment: Experiment, result: xr.Dataset) -> None:
+    """An intact ideal circuit checks each trial against Bayes' rule, so the rest is the rule's."""
+    circuit = experiment.circuit
+    is_intact = isinstance(circuit, Circuit) and not (
+        circuit._is_edited or experiment.interventions
+    )
+    if not is_intact or "out_of_range" in result.attrs:
+        return
+    if not result.attrs["passed"]:
+        _log.warning(
+            f"Every trial is within Circuit.tolerance, yet the engines differ in: "
+            f"{result.attrs['failed']}. Learning carries small errors on, and can magnify them. "
+            "Lengthen Circuit.stimulus, hold and settle, or use a smaller alpha."
+        )

@@ -1,20 +1,27 @@
 """Experiments as plain tables, which is how TOML files and saved results hold them."""
 
+import json
 import tomllib
 from collections.abc import Mapping
+from dataclasses import fields as dataclass_fields
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from pwrl._fields import Checked, build, check_keys, field_names
 from pwrl._system import PathLike
+from pwrl.circuit.description.description import Description
+from pwrl.circuit.description.parts import PUBLIC_PARTS
 from pwrl.circuit.interventions import Delay, Dopamine, Noise, Scale, Stimulate
-from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.models.base import CustomCircuit
+from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.tasks.bandits import Bandit, RandomDots, Switching
 from pwrl.experiments.tasks.gridworld import Gridworld
+from pwrl.experiments.tasks.schedule import Schedule, read_schedule
+from pwrl.experiments.tasks.world import World
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling, Softmax
 
@@ -27,7 +34,11 @@ KINDS: dict[str, dict[str, type[Checked]]] = {
         "switching": Switching,
         "gridworld": Gridworld,
         "random-dots": RandomDots,
+        "schedule": Schedule,
+        "world": World,
     },
+    "circuit": {"ideal": Circuit, "custom": CustomCircuit},
+    "parts": {kind.__name__.lower(): kind for kind in PUBLIC_PARTS},
     "policy": {
         "epsilon-greedy": EpsilonGreedy,
         "softmax": Softmax,
@@ -44,18 +55,39 @@ KINDS: dict[str, dict[str, type[Checked]]] = {
     },
 }
 _KIND_NAMES = {kind: name for section in KINDS.values() for name, kind in section.items()}
+_PLAIN = {"learner": Learner, "record": Recording}
 _LARGEST_FILE = 1_000_000
+_DEEPEST = 20
 
 
 def read_config(path: PathLike) -> Table:
-    """Read a TOML file, putting the text of any `map_file` in its place as `map`."""
+    """Read a TOML file, putting what any `map_file` or `table_file` holds in its place."""
+    too_deep = InputError(
+        f"{path} nests lists or tables over {_DEEPEST} deep. Look for stray brackets."
+    )
+    text = _read_text(Path(path))
     try:
-        config = tomllib.loads(_read_text(Path(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
-    for section in config.values():
+        config = tomllib.loads(text)
+    except ValueError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {str(error).partition(': value has')[0]}."
+        ) from error
+    except RecursionError:
+        raise too_deep from None
+    level: list[Any] = [config]
+    for _ in range(_DEEPEST):
+        nests = [
+            x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list)
+        ]
+        level = [item for nest in nests for item in nest]
+    if level:
+        raise too_deep
+    for name, section in config.items():
         if isinstance(section, dict) and "map_file" in section and "map" not in section:
             section["map"] = _read_text(Path(path).parent / str(section.pop("map_file")))
+        if isinstance(section, dict) and "table_file" in section:
+            table = Path(path).parent / str(section.pop("table_file"))
+            config[name] = read_schedule(table) | section
     return config
 
 
@@ -73,21 +105,19 @@ def to_experiment(config: Mapping[str, Any]) -> Experiment:
         _refuse_if_misplaced(key)
     check_keys(config, field_names(Experiment), "the configuration")
     given = {key: value for key, value in config.items() if value is not None}
-    task: Any = _build_kind("task", given.get("task", {}))
+    task: Any = build_section("task", given.get("task", {}))
     learner = given.get("learner", {})
-    check_keys(learner, field_names(Learner), "[learner]")
-    interventions = given.get("interventions", [])
-    if not isinstance(interventions, list):
-        raise InputError("Write each intervention under [[interventions]], in double brackets.")
+    if isinstance(learner, Mapping):
+        learner = {"rule": task._default_rule, **learner}
     given |= {
         "task": task,
-        "learner": Learner(**{"rule": task._default_rule, **learner}),
-        "policy": _build_kind("policy", given.get("policy", {})),
-        "circuit": build(Circuit, given.get("circuit", {}), "[circuit]"),
-        "interventions": [_build_kind("interventions", table) for table in interventions],
+        "learner": learner if isinstance(learner, str) else build_section("learner", learner),
+        "policy": build_section("policy", given.get("policy", {})),
+        "circuit": build_section("circuit", given.get("circuit", {})),
+        "interventions": build_sections("interventions", given.get("interventions", [])),
     }
     if "record" in given:
-        given["record"] = build(Recording, given["record"], "[record]")
+        given["record"] = build_section("record", given["record"])
     return Experiment(**given)
 
 
@@ -96,17 +126,43 @@ def _refuse_if_misplaced(key: str) -> None:
         raise InputError(f"The key {key!r} belongs to a sweep. Run this with `pwrl sweep`.")
     if key in ("workers", "progress"):
         raise InputError(f"{key!r} is no part of a configuration. See --help for the options.")
-    sections: dict[str, list[type[Checked]]] = {"learner": [Learner], "circuit": [Circuit]}
-    sections |= {name: list(KINDS[name].values()) for name in ("task", "policy")}
+    sections: dict[str, list[type[Checked]]] = {"learner": [Learner]}
+    sections |= {name: list(KINDS[name].values()) for name in ("circuit", "task", "policy")}
     for section, kinds in sections.items():
         if any(key in field_names(kind) for kind in kinds):
             raise InputError(f"{key!r} belongs in [{section}]. Write it as {section}.{key}.")
 
 
-def _build_kind(section: str, table: Any) -> Checked:
-    kinds = KINDS[section]
+def build_sections(section: str, tables: Any, where: str = "") -> list[Any]:
+    if not isinstance(tables, list):
+        raise InputError(
+            f"Write each of the {section} under [[{where or section}]], in double brackets."
+        )
+    return [build_section(section, table) for table in tables]
+
+
+def build_section(section: str, table: Any) -> Any:
+    """Make one section's value. Its `kind` is a name, or a class of the user's own."""
+    if isinstance(table, list):
+        raise InputError(f"There is only one {section}. Write [{section}], in single brackets.")
+    if section in _PLAIN and not isinstance(table, Mapping):
+        check_keys(table, (), f"[{section}]")
     if not isinstance(table, Mapping):
         raise InputError(f"Write {section} as a section, [{section}], with kind = {table!r} in it.")
+    fields = {key: value for key, value in table.items() if key != "kind"}
+    if isinstance(table.get("kind"), type):
+        kind = table["kind"]
+    elif section in _PLAIN:
+        kind, fields = _PLAIN[section], dict(table)
+    else:
+        kind = _find_kind(section, table)
+    for key in fields.keys() & {"added", "replaced"} if section == "circuit" else ():
+        fields[key] = build_sections("parts", fields[key], f"circuit.{key}")
+    return build(kind, fields, f"[{section}]")
+
+
+def _find_kind(section: str, table: Mapping[str, Any]) -> type[Checked]:
+    kinds = KINDS[section]
     kind = table.get("kind", next(iter(kinds)))
     if not isinstance(kind, str) or kind not in kinds:
         raise unknown(f"kind in [{section}]:", kind, kinds)
@@ -115,16 +171,28 @@ def _build_kind(section: str, table: Any) -> Checked:
         if key not in own and key in field_names(kinds[other]):
             raise InputError(f"[{section}] of kind {kind!r} has no {key!r}. Set kind = {other!r}.")
     check_keys(table, ["kind", *own], f"[{section}]")
-    return build(kinds[kind], {k: v for k, v in table.items() if k != "kind"}, f"[{section}]")
+    return kinds[kind]
 
 
 def to_table(value: Any) -> Any:
     """The inverse of `to_experiment`, for any parameters."""
     if isinstance(value, Checked):
-        kind = {"kind": _KIND_NAMES[type(value)]} if type(value) in _KIND_NAMES else {}
-        return kind | {name: to_table(getattr(value, name)) for name in field_names(type(value))}
+        kind, table = type(value), {}
+        if kind in _KIND_NAMES or not kind.__module__.startswith("pwrl."):
+            table["kind"] = _KIND_NAMES.get(kind, kind)
+        return table | {name: to_table(getattr(value, name)) for name in field_names(kind)}
     if isinstance(value, Mapping):
         return {key: to_table(item) for key, item in value.items()}
     if isinstance(value, tuple | list | range):
-        return [to_table(item) for item in value]
+        return [item if type(item) is float else to_table(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def describe_as_json(description: Description) -> str:
+    """Every part of a circuit as it ran, but for the contents of the task's tables."""
+    parts = [
+        {"kind": type(part).__name__.lower()}
+        | {x.name: getattr(part, x.name) for x in dataclass_fields(part) if x.compare}
+        for part in description.parts
+    ]
+    return json.dumps({"dt": description.dt, "parts": parts})

@@ -1,20 +1,22 @@
 """One simulation, fully specified, and its translation for each engine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+
+import numpy as np
 
 from pwrl._fields import REQUIRED, Checked, instance, number, one_of, several
 from pwrl._streams import MAX_SEED, Streams
-from pwrl.circuit.interventions import Intervention
-from pwrl.circuit.model import Setup
-from pwrl.circuit.parameters import Circuit, Evidence, Plasticity, World
+from pwrl.circuit.backend.runner import Runner
+from pwrl.circuit.description.description import Description
+from pwrl.circuit.interventions import Intervention, switches
+from pwrl.circuit.models.base import BaseCircuit
+from pwrl.circuit.models.ideal import Circuit
+from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.tasks.bandits import RandomDots
-from pwrl.experiments.tasks.gridworld import Gridworld
-from pwrl.experiments.tasks.task import Arrays, Task
+from pwrl.experiments.tasks.task import Arrays, Task, check_draws
 from pwrl.learners.parameters import Learner, as_learner
 from pwrl.learners.policies import EpsilonGreedy, Policy, Softmax, handicaps
 from pwrl.learners.settings import Settings, complete
@@ -22,6 +24,7 @@ from pwrl.learners.settings import Settings, complete
 ENGINES = ("circuit", "algorithm")
 # The per-trial variables that have a state axis, and so make up most of a result's size.
 BULKY = ("prior", "posterior", "prediction_error", "q", "variance")
+A_CIRCUIT = "a circuit, such as pwrl.Circuit()"
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Experiment(Checked):
     learner: Learner | str | None = None
     engine: str = one_of("circuit", ENGINES)
     policy: Policy = instance(EpsilonGreedy(), Policy, "a policy, such as pwrl.Softmax()")
-    circuit: Circuit = instance(Circuit(), Circuit, "a pwrl.Circuit")
+    circuit: BaseCircuit = instance(Circuit(), BaseCircuit, A_CIRCUIT)
     interventions: Sequence[Intervention] = several((), Intervention, "interventions")
     record: Recording | None = instance(None, Recording, "a pwrl.Recording")
     keep: Sequence[str] = several(BULKY)
@@ -42,44 +45,46 @@ class Experiment(Checked):
     def _label(self, name: str) -> str:
         return name  # users know these as arguments and keys, not as this class's fields
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
         object.__setattr__(self, "learner", as_learner(self.learner or self.task._default_rule))
         self.task._check_reward_model(self.settings.reward_model)
         for name in set(self.keep) - set(BULKY):
             raise unknown("variable to keep:", name, BULKY)
         if self.engine == "algorithm" and (self.interventions or self.record):
             raise InputError("Interventions and recordings need the circuit engine.")
-        n_trials = self.task._shape[0]
-        for part in (self.record, *self.interventions):
-            if (last := max(getattr(part, "trials", None) or [0])) >= n_trials:
-                raise InputError(
-                    f"{type(part).__name__}.trials asks for trial {last}, but the task's trials "
-                    f"count from 0 to {n_trials - 1}."
-                )
+        n_trials = self.task.shape[0]
+        is_labelled = any(x.labels for x in self.interventions)
+        labels = self.task.trial_labels(range(n_trials)) if is_labelled else None
+        check_design([self.record, *self.interventions], n_trials, labels)
 
     @cached_property
     def settings(self) -> Settings:
         assert isinstance(self.learner, Learner)
-        defaults = self.task._learner_defaults(self.learner.rule)
-        return complete(self.learner, *self.task._shape[1:], **defaults)
+        defaults = self.task.learner_defaults(self.learner.rule)
+        return complete(self.learner, *self.task.shape[1:], **defaults)
 
     def draw(self, subjects: range, trials: range) -> Arrays:
         """All that is random in some trials. Both engines get the same."""
-        streams = Streams(self.seed)
-        draws = self.task._draw(streams, subjects, trials)
-        if self.task._chooses:
-            draws["lots"] = streams.uniform("policy", subjects, trials, self.task._shape[2] + 1)
-        return draws
+        task, streams = self.task, Streams(self.seed)
+        draws = task.draw(streams, subjects, trials)
+        if not task._world:
+            draws = check_draws(task, draws, (len(subjects), len(trials)))
+        if task._chooses:
+            return draws | {"lots": streams.uniform("policy", subjects, trials, task.shape[2] + 1)}
+        draws["action"] = np.zeros((len(subjects), len(trials)), np.int32)
+        return draws | ({} if task._world else {"reward": draws["payoff"][..., 0]})
 
     def feed(self, subjects: range, trials: range) -> Arrays:
         """The draws as the circuit takes them."""
-        draws = self.draw(subjects, trials)
+        draws, lead = self.draw(subjects, trials), (len(subjects), len(trials))
         if self.task._chooses:
-            draws["handicap"] = handicaps(self.policy, draws["lots"])
-        return draws
+            draws["handicap"] = handicaps(self.policy, draws["lots"], draws.get("offered"))
+        labels = self.task.trial_labels(trials)
+        numbers = np.broadcast_to(trials, lead)
+        draws |= switches(self.interventions, numbers, np.asarray("" if labels is None else labels))
+        return draws | {"reward_shown": draws.get("feedback", np.ones(lead))}
 
-    def setup(self) -> Setup:
+    def describe(self) -> Description:
         task, policy = self.task, self.policy
         is_steady = isinstance(policy, EpsilonGreedy) and not policy.decay
         if task._chooses and not (is_steady or isinstance(policy, Softmax)):
@@ -87,19 +92,23 @@ class Experiment(Checked):
                 f"The circuit cannot follow {policy}, only Softmax and EpsilonGreedy without "
                 "decay. Use the algorithm engine."
             )
-        evidence = world = None
-        if isinstance(task, RandomDots):
-            evidence = Evidence(task._n_samples, task.interval, task.threshold)
-        if isinstance(task, Gridworld):
-            known: dict[str, Any] = (
-                vars(task) | vars(task._grid) | {"filters": task.prior == "filter"}
+        setting = Setting(vars(self.settings), task._chooses, task._evidence, task._world)
+        return self.circuit._describe(setting, self.interventions)
+
+    def runner(self) -> Runner:
+        circuit = self.circuit
+        return Runner(self.describe(), self.subjects, self.record, circuit.layout, circuit.target)
+
+
+def check_design(parts: Sequence[object], n_trials: int, labels: np.ndarray | None) -> None:
+    """Refuse a recording or an intervention that is meant for trials that there are not."""
+    known = [] if labels is None else list(dict.fromkeys(map(str, labels)))
+    for part in parts:
+        if (last := max(getattr(part, "trials", None) or [0])) >= n_trials:
+            raise InputError(
+                f"{type(part).__name__}.trials asks for trial {last}, but the task's trials "
+                f"count from 0 to {n_trials - 1}."
             )
-            world = World(**{field.name: known[field.name] for field in fields(World)})
-        plasticity = as_plasticity(self.settings)
-        return Setup(
-            self.circuit, plasticity, task._chooses, evidence, world, self.interventions, self.seed
-        )
-
-
-def as_plasticity(settings: Settings) -> Plasticity:
-    return Plasticity(*(getattr(settings, field.name) for field in fields(Plasticity)))
+        for label in getattr(part, "labels", None) or ():
+            if label not in known:
+                raise unknown("label of trials:", label, known or ["none, as no trial has one"])

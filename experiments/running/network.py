@@ -1,13 +1,13 @@
 """Hand the user the circuit as live Brian2 objects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from pwrl._system import require_memory
+from pwrl.circuit.description.parts import Population
 from pwrl.circuit.interventions import Intervention
-from pwrl.circuit.model import Model
-from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.models.base import BaseCircuit
+from pwrl.circuit.models.ideal import Circuit
 from pwrl.experiments.running.experiment import BULKY, Experiment
 from pwrl.experiments.tasks.task import Task
 from pwrl.learners.parameters import Learner
@@ -24,14 +24,23 @@ class CircuitNetwork:
     network: Any
     trial_duration: Any
     duration: Any
+    _wiring: Any = field(repr=False)
+    _description: Any = field(repr=False)
+
+    def inlet(self, population: str) -> Any:
+        """A new NeuronGroup whose `external` adds to a population's drive.
+
+        Brian2 lets only one Synapses sum into a variable, so each further one needs an inlet.
+        """
+        return self._wiring.add_inlet(self._description.find(Population, population).name)
 
 
 def build_network(
     task: Task,
-    learner: Learner | None = None,
+    learner: Learner | str | None = None,
     *,
     policy: Policy = EpsilonGreedy(),
-    circuit: Circuit = Circuit(),
+    circuit: BaseCircuit = Circuit(),
     interventions: Sequence[Intervention] = (),
     subjects: int = 1,
     seed: int = 0,
@@ -43,18 +52,13 @@ def build_network(
     Nothing checks the operating range of a network that you run yourself.
     """
     # Importing Brian2 changes global state, so it waits until someone asks for Brian2 objects.
-    from pwrl.circuit.anatomical import wire_in_real_time
+    from pwrl.circuit.backend.live import wire_live
 
     arguments = (policy, circuit, interventions, None, BULKY, subjects, seed)
     experiment = Experiment(task, learner, "circuit", *arguments)
-    model = Model(experiment.setup(), subjects)
-    everyone, trials = range(subjects), range(task._shape[0])
-    model.reserve({name: len(trials) * x.per_trial for name, x in model.description.inputs.items()})
-    cells = sum(rows * columns for rows, columns in model.structure.tables.values())
-    require_memory(32 * cells, "Use fewer subjects or trials.")
-    tables = model.tables(experiment.feed(everyone, trials), everyone, trials)
-    wiring = wire_in_real_time(model.structure, model.values() | tables)
-    trial_duration = model.trial_steps * wiring.step
+    description, n_trials = experiment.describe(), task.shape[0]
+    wiring = wire_live(description, experiment.feed, subjects, n_trials, seed)
+    trial = description.trial_steps * wiring.step
     return CircuitNetwork(
-        wiring.network, trial_duration, len(trials) * trial_duration + wiring.step
+        wiring.network, trial, n_trials * trial + wiring.step, wiring, description
     )

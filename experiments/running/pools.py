@@ -1,26 +1,45 @@
 """Run the parts of a sweep on the local cores, or on a Dask cluster."""
 
+import logging
 import os
+import pickle
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, as_completed
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import cloudpickle
 import loky
 import xarray as xr
 from tqdm import tqdm
 
+from pwrl._fingerprint import package_digest, users_modules
 from pwrl._system import count_workers
-from pwrl.circuit.surprise import SURPRISE
+from pwrl.circuit.models.surprise import SURPRISE
 from pwrl.errors import InputError, MemoryLimitError, OperatingRangeError, PwrlError
-from pwrl.experiments.running.config import Table, to_experiment
+from pwrl.experiments.running.config import Table, to_experiment, to_table
+from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.simulation import run
 from pwrl.learners.rewards import REWARD_MODELS
+from pwrl.learners.rules import RULES
 
-_INTERRUPTED = "A worker died. Run the same sweep again; with `out`, only what is missing runs."
+_AGAIN = "Run the same sweep again; with `out`, only what is missing runs."
+_REGISTRIES: tuple[dict[str, Any], ...] = (REWARD_MODELS, SURPRISE, RULES)
+
+Job = tuple[Table, list[dict[str, Any]]]
+
+
+def as_job(experiment: Experiment) -> Job:
+    """A configuration, and the entries of each registry that it names."""
+    settings = experiment.settings
+    names = (settings.rule, settings.reward_model, getattr(experiment.task, "reward_model", ""))
+    return to_table(experiment), [
+        {x: known[x] for x in names if x in known} for known in _REGISTRIES
+    ]
 
 
 def failed_part(error: Exception) -> xr.Dataset:
@@ -28,33 +47,54 @@ def failed_part(error: Exception) -> xr.Dataset:
 
 
 def run_parts(
-    jobs: dict[str, Table],
+    jobs: dict[str, Job],
     finished: Callable[[str, xr.Dataset], None],
     client: Any,
     workers: int | None,
 ) -> None:
-    """Run each configuration, and call `finished` with its key and result in this process."""
+    """Run each job, and call `finished` with its key and result in this process."""
     cores = count_workers(workers)
     if not jobs or (client is None and min(cores, len(jobs)) == 1):
-        for key, job in jobs.items():
-            finished(key, _run_part(job, cores, {}, {}))
+        for key, (config, _) in jobs.items():
+            finished(key, _run_part(config, cores))
         return
     threads = max(1, cores // len(jobs)) if client is None else 1
+    packed = {key: _pack(job) for key, job in jobs.items()}
     with local_pool(min(cores, len(jobs))) if client is None else _cluster(client) as executor:
-        # A worker is a fresh process, which lacks the reward models that the user has added.
         keys = {
-            executor.submit(_run_part, job, threads, REWARD_MODELS, SURPRISE): key
-            for key, job in jobs.items()
+            executor.submit(_run_packed, job, threads, package_digest()): key
+            for key, job in packed.items()
         }
         for future in as_completed(keys):
             finished(keys.pop(future), future.result())
 
 
-def _run_part(job: Table, threads: int, reward_models: Table, surprise: Table) -> xr.Dataset:
-    REWARD_MODELS.update(reward_models)
-    SURPRISE.update(surprise)
+def _pack(job: Job) -> bytes:
+    """A worker is a fresh process, perhaps far away, so the user's own code travels with a job."""
+    with ExitStack() as stack:
+        for module in users_modules(job) - cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(sys.modules[module])
+            stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[module])
+        try:
+            return cloudpickle.dumps(job)
+        except (TypeError, pickle.PicklingError) as error:
+            raise InputError(
+                f"Your own code cannot be sent to a worker ({error}). Use workers=1."
+            ) from error
+
+
+def _run_packed(job: bytes, threads: int, digest: str) -> xr.Dataset:
+    if digest != package_digest():
+        raise PwrlError("A worker has other pwrl code than this process. Install the same on all.")
+    config, entries = pickle.loads(job)
+    for registry, own in zip(_REGISTRIES, entries, strict=True):
+        registry.update(own)
+    return _run_part(config, threads)
+
+
+def _run_part(config: Table, threads: int) -> xr.Dataset:
     try:
-        return run(to_experiment(job), threads)
+        return run(to_experiment(config), threads)
     except MemoryLimitError:
         raise
     except (InputError, OperatingRangeError) as error:
@@ -68,7 +108,7 @@ def local_pool(n_workers: int) -> Iterator[Executor]:
     try:
         yield executor
     except BrokenExecutor as error:
-        raise PwrlError(_INTERRUPTED) from error
+        raise PwrlError(f"A worker died. {_AGAIN}") from error
     finally:
         executor.shutdown(kill_workers=True)
 
@@ -94,13 +134,29 @@ def _cluster(client: Any) -> Iterator[Executor]:
         raise PwrlError("A cluster needs Dask. Install pwrl with its `cluster` extra.") from error
     with ExitStack() as stack:
         if isinstance(client, str):
+            # Our own client's troubles are told once, below, and not again in its log.
+            log = logging.getLogger("distributed")
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL + 1)
             try:
                 client = stack.enter_context(distributed.Client(client, set_as_default=False))
             except (OSError, ValueError) as error:
                 raise PwrlError(f"No Dask scheduler answers at {client}. Check it.") from error
-        executor = client.get_executor(pure=False)
-        stack.callback(executor.shutdown, wait=False)  # cancels what has not finished
         try:
+            executor = client.get_executor(pure=False)
+            stack.callback(executor.shutdown, wait=False)  # cancels what has not finished
             yield executor
         except distributed.KilledWorker as error:
-            raise PwrlError(_INTERRUPTED) from error
+            raise PwrlError(f"A worker died. {_AGAIN}") from error
+        except (
+            CancelledError,
+            distributed.comm.CommClosedError,
+            distributed.client.ClosedClientError,
+        ) as error:
+            raise PwrlError(f"The Dask scheduler stopped or dropped the work. {_AGAIN}") from error
+        except (ImportError, RuntimeError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise PwrlError(
+                f"The Dask cluster could not take the work ({cause}). Install the same pwrl for "
+                "its scheduler and its workers."
+            ) from error

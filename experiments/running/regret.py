@@ -8,6 +8,7 @@ import xarray as xr
 from pwrl._fields import check_instance
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.config import to_experiment
+from pwrl.experiments.running.points import as_simulation
 from pwrl.experiments.tasks.gridworld import CLIFF_WORLD, Gridworld
 
 ACCOUNTINGS = ("correct", "article")
@@ -15,15 +16,19 @@ _ARTICLE_DANGERS = [11, 21]  # the only cells that the article counts as dangero
 
 
 def regret(result: xr.Dataset, *, accounting: str = "correct") -> xr.DataArray:
-    """Regret by subject and episode, from a gridworld result of `simulate` or `compare`.
+    """Regret by subject and episode, from a gridworld result or one point of a sweep.
 
     It is the best expected return, undiscounted, less the mean rewards of the cells entered.
     Da Silva's "article" accounting books a cliff and four of the six dangers as ordinary steps.
     """
     check_instance("result", result, xr.Dataset, "a dataset from pwrl.simulate")
-    if "next_cell" not in result or result["next_cell"].dims != ("subject", "trial"):
+    result = as_simulation(result)
+    if "symbol" not in result.coords or result["next_cell"].dims != ("subject", "trial"):
         raise InputError("Regret needs a whole gridworld result of `simulate` or `compare`.")
-    task = to_experiment({"task": json.loads(result.attrs["parameters"])["task"]}).task
+    table = json.loads(result.attrs["parameters"])["task"]
+    if table.get("kind") != "gridworld":
+        raise InputError("Regret is defined for pwrl.Gridworld itself, and not for a subclass.")
+    task = to_experiment({"task": table}).task
     assert isinstance(task, Gridworld)
     booked = booked_rewards(task, accounting)
     returns = [
@@ -38,9 +43,9 @@ def regret(result: xr.Dataset, *, accounting: str = "correct") -> xr.DataArray:
 
 def best_return(task: Gridworld) -> float:
     """The most that an agent who knows its cell can expect within `max_moves`."""
-    grid, value = task._grid, np.zeros(task._shape[1])
+    grid, value = task._grid, np.zeros(task.shape[1])
     for _ in range(task.max_moves):
-        value = (task._transitions @ (grid.reward_mean + value * ~grid.terminal)).max(0)
+        value = (task._world.transitions @ (grid.reward_mean + value * ~grid.terminal)).max(0)
     return float(value[grid.start])
 
 

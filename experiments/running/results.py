@@ -11,10 +11,11 @@ from typing import Any
 import xarray as xr
 
 from pwrl._fields import check_instance
-from pwrl._system import PathLike, atomic
+from pwrl._fingerprint import fingerprint, package_digest
+from pwrl._system import PathLike, atomic, read_sealed, write_sealed
 from pwrl.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def stamp(result: xr.Dataset, kind: str, parameters: dict[str, Any], **more: Any) -> xr.Dataset:
@@ -36,12 +37,34 @@ def versions() -> str:
 
 def save(result: xr.Dataset, path: PathLike) -> None:
     """Write a result as NetCDF. A failed write leaves any earlier file as it was."""
+    content = _encode(result)
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def _encode(result: xr.Dataset) -> bytes:
     check_instance("result", result, xr.Dataset, "a dataset (a DataFrame has its own to_csv)")
     # HDF5 does not recover from a full disk, so it writes to memory only.
     content = io.BytesIO()
-    result.assign_attrs(format_version=FORMAT_VERSION).to_netcdf(content, engine="h5netcdf")
-    with atomic(path) as scratch:
-        scratch.write_bytes(content.getbuffer())
+    # A result that was loaded is still in the format that it came in.
+    found = result.attrs.get("format_version", FORMAT_VERSION)
+    result.assign_attrs(format_version=found).to_netcdf(content, engine="h5netcdf")
+    return content.getvalue()
+
+
+def work_key(cause: Any) -> str:
+    """A digest of all that decides a result: its settings, and every line of code it runs."""
+    return fingerprint([cause, package_digest(), versions()])
+
+
+def keep_work(result: xr.Dataset, path: PathLike, key: str) -> None:
+    """Save a result that `load` opens, and that `recall_work` trusts only under the same key."""
+    write_sealed(path, _encode(result), key)
+
+
+def recall_work(path: PathLike, key: str) -> xr.Dataset | None:
+    content = read_sealed(path, key)
+    return None if content is None else xr.load_dataset(io.BytesIO(content), engine="h5netcdf")
 
 
 def load(path: PathLike) -> xr.Dataset:

@@ -9,25 +9,28 @@ import numpy as np
 import xarray as xr
 
 from pwrl._system import count_workers, progress_bar, require_memory
+from pwrl.circuit.backend.runner import Chunk, Runner
 from pwrl.circuit.interventions import Intervention
-from pwrl.circuit.operating_range import warn_if_sensitive
-from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.models.base import BaseCircuit
+from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
-from pwrl.circuit.runner import Chunk, Runner
 from pwrl.errors import InputError
-from pwrl.experiments.running.collector import Collector, result_bytes
-from pwrl.experiments.running.config import to_table
+from pwrl.experiments.running.collector import Collector, own_variables, result_bytes
+from pwrl.experiments.running.config import describe_as_json, to_table
 from pwrl.experiments.running.experiment import BULKY, Experiment
+from pwrl.experiments.running.range_report import RangeReport, notify, warn_if_sensitive
 from pwrl.experiments.running.reference import run_trials
 from pwrl.experiments.running.results import stamp
 from pwrl.experiments.tasks.task import Arrays, Task
-from pwrl.learners.agents import OVERFLOW
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import EpsilonGreedy, Policy
+from pwrl.learners.rule import OVERFLOW
 
 _REFERENCE_SUBJECTS = 1024
 _REFERENCE_VALUES = 500_000  # of q in one chunk
 MEMORY_REMEDY = "Use fewer subjects or trials, record less, or keep fewer variables (keep = [])."
+
+Sink = Callable[[range, range, Arrays], bool]
 
 
 def simulate(
@@ -36,7 +39,7 @@ def simulate(
     *,
     engine: str = "circuit",
     policy: Policy = EpsilonGreedy(),
-    circuit: Circuit = Circuit(),
+    circuit: BaseCircuit = Circuit(),
     interventions: Sequence[Intervention] = (),
     record: Recording | None = None,
     keep: Sequence[str] = BULKY,
@@ -47,20 +50,23 @@ def simulate(
 ) -> xr.Dataset:
     """Run a learner through a task on the "circuit" or the "algorithm".
 
-    The default learner is PWRL, with a learned variance in the gridworld. `policy` matters where
+    The default learner is PWRL, with a learned variance in a world. `policy` matters where
     there is more than one action. `keep` names which of the large per-trial variables to store.
     The result depends on `seed` and not on `workers`, the number of cores to use.
     """
     arguments = (policy, circuit, interventions, record, keep, subjects, seed)
-    return run(Experiment(task, learner, engine, *arguments), workers, progress)
+    return notify(run(Experiment(task, learner, engine, *arguments), workers, progress))
 
 
-def estimate_bytes(experiment: Experiment) -> int:
-    """The size of the result, recorded rates included."""
-    if not experiment.record:
+def estimate_bytes(experiment: Experiment, runner: Runner | None = None) -> int:
+    """The size of the result, with recorded rates and a circuit's own read-outs."""
+    if not runner and (experiment.record or experiment.circuit._is_edited):
+        runner = experiment.runner() if experiment.engine == "circuit" else None
+    if not runner:
         return result_bytes(experiment)
-    shapes = Runner(experiment.setup(), experiment.subjects, experiment.record).rate_shapes()
-    return result_bytes(experiment) + 8 * sum(map(math.prod, shapes.values()))
+    n_trials = experiment.subjects * experiment.task.shape[0]
+    own = n_trials * sum(math.prod(runner.shape(name)) for name in own_variables(runner))
+    return result_bytes(experiment) + 8 * (own + sum(map(math.prod, runner.rate_shapes().values())))
 
 
 def run(
@@ -69,26 +75,24 @@ def run(
     progress: bool = False,
     leader: Arrays | None = None,
 ) -> xr.Dataset:
-    require_memory(estimate_bytes(experiment), MEMORY_REMEDY)
-    collector = Collector(experiment)
-    total = experiment.subjects * experiment.task._shape[0]
+    runner = experiment.runner() if experiment.engine == "circuit" else None
+    require_memory(estimate_bytes(experiment, runner), MEMORY_REMEDY)
+    collector = Collector(experiment, own_variables(runner) if runner else {})
+    total = experiment.subjects * experiment.task.shape[0]
     with progress_bar(total, experiment.engine, "trial", progress) as bar:
 
         def sink(subjects: range, trials: range, values: Arrays) -> bool:
             bar.update(len(subjects) * len(trials))
             return collector.add(subjects, trials, values)
 
-        if experiment.engine == "circuit":
-            rates = _run_circuit(experiment, sink, count_workers(workers))
+        if runner:
+            extras = _run_circuit(experiment, runner, sink, count_workers(workers))
         else:
             with np.errstate(all="ignore"):
                 _run_algorithm(experiment, sink, [*collector.wanted, "q"], leader)
-            rates = xr.Dataset()
-    result = collector.dataset().assign(rates).assign_attrs(rates.attrs)
+            extras = xr.Dataset()
+    result = collector.dataset().assign(extras).assign_attrs(extras.attrs)
     return stamp(result, "simulation", to_table(experiment), seed=experiment.seed)
-
-
-Sink = Callable[[range, range, Arrays], bool]
 
 
 def _run_algorithm(
@@ -113,28 +117,50 @@ def _run_algorithm(
             done += len(chunk)
 
 
-def _run_circuit(experiment: Experiment, sink: Sink, workers: int) -> xr.Dataset:
-    """Run the circuit into `sink`, and return the recorded rates."""
-    runner = Runner(experiment.setup(), experiment.subjects, experiment.record)
-    settings = experiment.settings
-    warn_if_sensitive(settings.reward_model, settings.alpha, experiment.circuit)
+def _run_circuit(experiment: Experiment, runner: Runner, sink: Sink, workers: int) -> xr.Dataset:
+    """Run the circuit into `sink`; return the recorded rates, and what else there is to say."""
+    task, description = experiment.task, runner.description
+    warn_if_sensitive(experiment.settings, experiment.circuit)
     recorded = sorted(set(experiment.record.trials)) if experiment.record else []
     rates = {name: np.full(shape, np.nan) for name, shape in runner.rate_shapes().items()}
+    report = RangeReport(experiment.circuit._refuses_faults(experiment.interventions))
 
     def store(chunk: Chunk) -> bool:
+        happened = task._happened(chunk.values)
         for name, values in chunk.rates.items():
-            places = np.searchsorted(recorded, chunk.trials)
-            rates[name][chunk.subjects.start : chunk.subjects.stop, places] = values
-        return sink(chunk.subjects, chunk.trials, chunk.values)
+            subject, trial = np.nonzero(np.ones(values.shape[:2]) if happened is None else happened)
+            places = np.searchsorted(recorded, chunk.trials)[trial]
+            rates[name][chunk.subjects.start + subject, places] = values[subject, trial]
+        in_range = report.add(chunk, happened)
+        return sink(chunk.subjects, chunk.trials, chunk.values | {"in_range": in_range})
 
-    runner.run(experiment.feed, experiment.task._shape[0], store, workers)
+    runner.run(
+        experiment.feed,
+        task.shape[0],
+        store,
+        workers,
+        experiment.seed,
+        open_ended=bool(task._world),
+    )
+    attributes = {"description": describe_as_json(description)} | report.attributes()
     if not recorded:
-        return xr.Dataset()
-    dt, axes = experiment.circuit.dt, ("subject", "recorded_trial", "time")
-    phases = {k: [x.start * dt, x.stop * dt] for k, x in runner.model.timeline.items() if x}
-    channels = {name: runner.model.population(name).scope[:-1] for name in rates}
+        return xr.Dataset(attrs=attributes)
+    dt, axes = description.dt, ("subject", "recorded_trial", "time")
+    phases = {name: [x.start * dt, x.stop * dt] for name, x in description.timeline.items() if x}
     return xr.Dataset(
-        {f"{name}_rate": ((*axes, *channels[name]), values) for name, values in rates.items()},
-        {"recorded_trial": recorded, "time": ("time", runner.times, {"unit": "ms"})},
-        {"phases": json.dumps(phases)},
+        {
+            f"{name}_rate": (
+                (*axes, *runner.axes(name)),
+                x,
+                {"units": description.named[name].unit},
+            )
+            for name, x in rates.items()
+        },
+        {"recorded_trial": recorded, "time": ("time", runner.times, {"unit": "ms"})}
+        | {
+            x: np.arange(n)
+            for name in rates
+            for x, n in zip(runner.axes(name), runner.shape(name), strict=True)
+        },
+        attributes | {"phases": json.dumps(phases)},
     )

@@ -1,8 +1,6 @@
 """Run a grid of experiments, in parts that are saved as they finish."""
 
 import copy
-import hashlib
-import json
 import logging
 import math
 from collections.abc import Mapping, Sequence
@@ -15,21 +13,18 @@ import xarray as xr
 
 from pwrl._fields import check_instance, check_number
 from pwrl._streams import MAX_SEED
-from pwrl._system import PathLike, progress_bar, require_memory
-from pwrl.circuit.surprise import SURPRISE
-from pwrl.errors import InputError, PwrlError
-from pwrl.experiments.running.collector import PADDING
+from pwrl._system import PathLike, progress_bar, require_folder, require_memory
+from pwrl.errors import InputError
+from pwrl.experiments.running.collector import MOVE_LABELS
 from pwrl.experiments.running.config import Table, to_experiment, to_table
-from pwrl.experiments.running.experiment import Experiment
-from pwrl.experiments.running.pools import failed_part, run_parts
-from pwrl.experiments.running.results import load, save, stamp, versions
+from pwrl.experiments.running.points import assign, axis_labels, axis_name
+from pwrl.experiments.running.pools import as_job, failed_part, run_parts
+from pwrl.experiments.running.results import keep_work, recall_work, save, stamp, work_key
 from pwrl.experiments.running.simulation import MEMORY_REMEDY, estimate_bytes
 from pwrl.experiments.tasks.task import Task
 from pwrl.learners.parameters import Learner, as_learner
-from pwrl.learners.rewards import REWARD_MODELS
 
 MAX_PARTS = 100_000
-_PADDING = PADDING | {"b": False, "U": "", "O": ""}
 _COPIES = 3  # of the result in memory: the parts, the whole, and its file
 
 _log = logging.getLogger("pwrl")
@@ -50,9 +45,10 @@ def sweep(
     """Simulate every combination of the values in `over`, once for each seed.
 
     A key is a path such as "task.rho", "interventions.0.factor" or "engine", and becomes the axis
-    `task_rho`. `seeds` is a list or a count. `options` are arguments of `simulate`. With `out`,
-    parts are saved there, and a later call runs only the missing ones. `client` is a Dask client
-    or a scheduler's address. Where a point fails, `failure` holds the reason.
+    `task_rho`. A circuit's own parts go by name, as in "circuit.stn->mine.weight". `seeds` is a list
+    or a count. `options` are arguments of `simulate`. With `out`, parts are saved there, and a
+    later call runs only the missing ones. `client` is a Dask client or a scheduler's address.
+    Where a point fails, `failure` holds the reason.
     """
     check_instance("over", over, Mapping, "a mapping such as {'task.rho': [0.6, 0.8]}")
     config = to_table({"task": task, "learner": learner and as_learner(learner), **options})
@@ -78,14 +74,15 @@ def run_sweep(
     parts = {key: job for key, job in jobs if isinstance(job, xr.Dataset)}
     folder = Path(out, "parts") if out else None
     if folder:
-        folder.mkdir(parents=True, exist_ok=True)
+        require_folder(folder.parent)
+        require_folder(folder)
         parts |= _saved_parts(folder, [key for key, _ in jobs])
     missing = {key: job for key, job in jobs if key not in parts}
     with progress_bar(len(missing), "sweep", "part", progress) as bar:
 
         def finished(key: str, part: xr.Dataset) -> None:
             if folder:
-                save(part, folder / f"{key}.nc")
+                keep_work(part, folder / f"{key}.nc", key)
             parts[key] = part
             bar.update()
 
@@ -98,6 +95,11 @@ def run_sweep(
     failures = [reason for reason in result["failure"].to_numpy().flat if reason]
     if failures:
         _log.warning(f"{len(failures)} of {len(jobs)} parts failed. The first: {failures[0]}")
+    if "out_of_range" in result:
+        notices = [notice for notice in result["out_of_range"].to_numpy().flat if notice]
+        _log.warning(
+            f"In {len(notices)} of {len(jobs)} parts, trials are out of range. In the first, {notices[0]}"
+        )
     return result
 
 
@@ -114,7 +116,7 @@ def _plan(config: Table, axes: Table) -> list[tuple[str, Any]]:
     for values in product(*axes.values()):
         point = copy.deepcopy(config)
         for path, value in zip(axes, values, strict=True):
-            _assign(point, path, value)
+            assign(point, path, value)
         try:
             experiment = to_experiment(point)
             size = estimate_bytes(experiment)
@@ -125,7 +127,8 @@ def _plan(config: Table, axes: Table) -> list[tuple[str, Any]]:
             if size > largest:
                 largest = size
                 require_memory(_COPIES * n_parts * largest, MEMORY_REMEDY)
-            jobs.append((_key(experiment), to_table(experiment)))
+            job = as_job(experiment)
+            jobs.append((work_key(job)[:32], job))
         if n_parts > MAX_PARTS:
             raise InputError(
                 f"The sweep has {n_parts:,} parts and the limit is {MAX_PARTS:,}. Use a coarser "
@@ -136,38 +139,9 @@ def _plan(config: Table, axes: Table) -> list[tuple[str, Any]]:
     return jobs
 
 
-def _key(experiment: Experiment) -> str:
-    """A hash of all that decides a result. A user's reward model may change under its name."""
-    name, probe = experiment.settings.reward_model, np.array([[1.0], [0.3], [2.0]])
-    model = [SURPRISE.get(name), np.round(REWARD_MODELS[name].log_density(*probe), 9).tolist()]
-    identity = json.dumps([to_table(experiment), model, versions()], sort_keys=True)
-    return hashlib.sha256(identity.encode()).hexdigest()[:32]
-
-
-def _assign(config: Table, path: str, value: Any) -> None:
-    *sections, key = path.split(".")
-    table: Any = config
-    try:
-        for section in sections:
-            if isinstance(table, list):
-                table = table[int(section)]
-            else:
-                table[section] = table.get(section) or {}
-                table = table[section]
-        table[key] = value
-    except (ValueError, IndexError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"Cannot sweep {path!r}. Give a path such as task.rho or interventions.0.factor."
-        ) from error
-
-
 def _saved_parts(folder: Path, keys: list[str]) -> dict[str, xr.Dataset]:
-    parts = {}
-    for key in keys:
-        try:
-            parts[key] = load(folder / f"{key}.nc")
-        except (FileNotFoundError, PwrlError):
-            continue  # missing or damaged, so it is run again
+    found = {key: recall_work(folder / f"{key}.nc", key) for key in keys}
+    parts = {key: part for key, part in found.items() if part is not None}
     if parts:
         _log.info(f"{len(parts)} of {len(keys)} parts are already done.")
     return parts
@@ -175,30 +149,40 @@ def _saved_parts(folder: Path, keys: list[str]) -> dict[str, xr.Dataset]:
 
 def _assemble(parts: list[xr.Dataset], axes: Table) -> xr.Dataset:
     """Lay the parts out on the grid, padding those that are smaller or have failed."""
-    names, shape = [path.replace(".", "_") for path in axes], list(map(len, axes.values()))
+    names, shape = list(map(axis_name, axes)), list(map(len, axes.values()))
     inner: dict[Any, np.ndarray] = {}
-    for part in parts:
-        for axis, index in part.indexes.items():
-            inner[axis] = np.union1d(inner.get(axis, index), index)
+    pieces: dict[Any, dict[tuple[int, ...], xr.Variable]] = {}
+    for place, part in zip(np.ndindex(*shape), parts, strict=True):
+        for name, variable in part.variables.items():
+            if name in part.dims:
+                inner[name] = np.union1d(inner.get(name, variable.values), variable.values)
+            else:
+                pieces.setdefault(name, {})[place] = variable
+    labelled = dict(zip(np.ndindex(*shape), parts, strict=True))
 
     variables: dict[Any, Any] = {}
-    for place, part in zip(np.ndindex(*shape), parts, strict=True):
-        for name, variable in part.reset_coords().data_vars.items():
-            if name not in variables:
-                padding = _PADDING[variable.dtype.kind]
-                sizes = [len(inner[axis]) for axis in variable.dims]
-                array = np.full(
-                    [*shape, *sizes], padding, object if padding == "" else variable.dtype
-                )
-                variables[name] = ([*names, *variable.dims], array, variable.attrs)
-            spots = [np.searchsorted(inner[axis], part[axis]) for axis in variable.dims]
-            variables[name][1][place][np.ix_(*spots)] = variable
-    variables["failure"] = (names, np.reshape([p.attrs.get("failure", "") for p in parts], shape))
-    return xr.Dataset(variables, inner | dict(zip(names, map(_labels, axes.values()), strict=True)))
-
-
-def _labels(values: list[Any]) -> list[Any]:
-    """An axis of numbers stays numbers; any other is labelled with text."""
-    if all(isinstance(value, int | float) for value in values):
-        return values
-    return [value if isinstance(value, str) else json.dumps(value, default=str) for value in values]
+    for name, own in pieces.items():
+        first = next(iter(own.values()))
+        whole = [*shape, *(len(inner[axis]) for axis in first.dims)]
+        dtype = np.result_type(*{variable.dtype for variable in own.values()})
+        is_padded = sum(variable.size for variable in own.values()) < math.prod(whole)
+        if dtype.kind in "UO":
+            array = np.full(whole, "", object)
+        elif not is_padded:
+            array = np.empty(whole, dtype)
+        else:
+            is_index = name in MOVE_LABELS and "cell" in pieces
+            array = np.full(whole, -1, dtype) if is_index else np.full(whole, np.nan)
+        for place, variable in own.items():
+            spots = [np.searchsorted(inner[x], labelled[place][x]) for x in variable.dims]
+            array[place][np.ix_(*spots)] = variable
+        variables[name] = ([*names, *first.dims], array, first.attrs)
+    for note in ("failure", "out_of_range", "phases"):
+        texts = [part.attrs.get(note, "") for part in parts]
+        if any(texts) or note == "failure":
+            variables[note] = (names, np.reshape(texts, shape))
+    described = {
+        "description": x.attrs["description"] for x in parts[::-1] if "description" in x.attrs
+    }
+    labels = dict(zip(names, map(axis_labels, axes.values()), strict=True))
+    return xr.Dataset(variables, inner | labels, described)

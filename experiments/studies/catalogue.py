@@ -1,7 +1,6 @@
 """Every named study, and how to run them without repeating saved work."""
 
 import hashlib
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -12,10 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from pwrl._fields import check_number
-from pwrl._system import count_workers, progress_bar
-from pwrl.errors import PwrlError, unknown
+from pwrl._system import count_workers, progress_bar, require_folder
+from pwrl.errors import unknown
 from pwrl.experiments.running.pools import local_pool
-from pwrl.experiments.running.results import load, save, stamp, versions
+from pwrl.experiments.running.results import keep_work, load, recall_work, stamp, work_key
 from pwrl.experiments.studies import da_silva_ideas as ideas
 from pwrl.experiments.studies import da_silva_world as world
 from pwrl.experiments.studies import decisions, perturbations
@@ -107,12 +106,7 @@ class Shelf:
         self._digest = random_dots and hashlib.sha256(random_dots.read_bytes()).hexdigest()
 
     def get(self, name: str) -> xr.Dataset | None:
-        try:
-            result = load(self._path(name))
-        except (FileNotFoundError, PwrlError):
-            return None
-        made_with = (json.loads(result.attrs["parameters"]), result.attrs["versions"])
-        return result if made_with == (self._parameters(name), versions()) else None
+        return recall_work(self._path(name), work_key(self._parameters(name)))
 
     def results(
         self, names: Sequence[str], fresh: bool, workers: int | None
@@ -120,7 +114,8 @@ class Shelf:
         """Yield each study's result, simulating those that are not saved, or all if `fresh`."""
         for name in set(names) - set(STUDIES):
             raise unknown("figure", name, STUDIES)
-        self._folder.mkdir(parents=True, exist_ok=True)
+        require_folder(self._folder.parent)
+        require_folder(self._folder)
         made: set[str] = set()
         bar = progress_bar(len(names), "figures", "figure", True)
         with bar, local_pool(count_workers(workers)) as executor:
@@ -136,7 +131,7 @@ class Shelf:
                         stamped = stamp(
                             result, "study", self._parameters(key), name=key, seed=self._seed
                         )
-                        save(stamped, self._path(key))
+                        keep_work(stamped, self._path(key), work_key(self._parameters(key)))
                         made.add(key)
                 yield load(self._path(name))
                 bar.update()
@@ -156,4 +151,4 @@ class Shelf:
 
     def _parameters(self, name: str) -> dict[str, Any]:
         data = self._digest if name == "reaction-times" else None
-        return {"quick": self._quick, "seed": self._seed, "data": data}
+        return {"name": name, "quick": self._quick, "seed": self._seed, "data": data}

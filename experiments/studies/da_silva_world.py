@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from pwrl.experiments.running.collector import grid_coordinates
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.regret import best_return
 from pwrl.experiments.studies.bench import Bench, Claim, show_share
@@ -81,7 +80,7 @@ def sampling_runs(bench: Bench) -> dict[str, xr.Dataset]:
         final_returns=runs["route_return"].to_numpy(),
         reached_goal=(task._grid.reward_mean[runs["route"][:, -1]] > 0).astype(int),
     )
-    critical = shown[["critical_q", "critical_sd"]].assign_coords(grid_coordinates(task).coords)
+    critical = shown[["critical_q", "critical_sd"]].assign_coords(task._coordinates().coords)
     critical.update(shown[["route", "forced_route"]].isel(run=1, drop=True))
     critical.attrs = {
         "runs": 2 * half,

@@ -68,7 +68,7 @@ def evidence(bench: Bench) -> xr.Dataset:
 
 
 def _read_monkeys(path: Path) -> pd.DataFrame:
-    sheet = read_sheet(path, "coh")
+    sheet = read_sheet(path, ["coh"])
     sheet.settle_decimal(["coh", "rt"], None)
     trials = {"accuracy": sheet.numbers("correct"), "time": 1000 * sheet.numbers("rt")}
     return pd.DataFrame(trials).groupby(sheet.numbers("coh")).mean().rename_axis("coherence")

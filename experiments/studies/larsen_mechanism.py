@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from pwrl.circuit.connectome import connectome
+from pwrl.circuit.description.parts import Population, Projection
 from pwrl.circuit.interventions import Scale
-from pwrl.circuit.model import Model
-from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.experiments.running.comparison import run_both
 from pwrl.experiments.running.experiment import Experiment
@@ -29,8 +28,11 @@ def one_trial(bench: Bench) -> xr.Dataset:
     result = run[[f"{name}_rate" for name in _SHOWN]].drop_attrs()
     result.update(run[["prior", "posterior"]].sel(engine="algorithm", drop=True))
 
-    model = Model(experiment.setup(), 1)
-    connections = zip(*connectome(model.structure), strict=True)
+    description = experiment.describe()
+    links = [
+        x for x in description.all(Projection).values() if x.target in description.all(Population)
+    ]
+    connections = zip(*((x.source, x.target, x.sign) for x in links), strict=True)
     for name, column in zip(("source", "target", "sign"), connections, strict=True):
         result[name] = ("projection", list(column))
 

@@ -6,7 +6,7 @@ from scipy.optimize import brentq
 from scipy.signal import periodogram
 
 from pwrl.circuit.interventions import Delay, Dopamine, Intervention, Noise, Scale
-from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.experiments.running.comparison import compare
 from pwrl.experiments.running.simulation import simulate

@@ -3,7 +3,6 @@
 import numpy as np
 import xarray as xr
 
-from pwrl.experiments.running.collector import grid_coordinates
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.reference import run_trials
 from pwrl.experiments.running.regret import ACCOUNTINGS, best_return, booked_rewards
@@ -17,7 +16,7 @@ def walk(experiment: Experiment) -> xr.Dataset:
     task, n_runs = experiment.task, experiment.subjects
     assert isinstance(task, Gridworld)
     booked = np.stack([booked_rewards(task, name) for name in ACCOUNTINGS], axis=-1)
-    shape = (n_runs, *task._shape[1:])
+    shape = (n_runs, *task.shape[1:])
     regret = np.full((n_runs, task.episodes, 2), best_return(task))
     returns, visits = np.zeros((n_runs, task.episodes)), np.zeros(shape[:2])
     critical = np.zeros((2, n_runs, task.episodes, shape[2]))
@@ -36,7 +35,7 @@ def walk(experiment: Experiment) -> xr.Dataset:
             late_q[run] += q * (done >= task.episodes // 2)
 
     by_state, by_episode = ("run", "state", "action"), ("run", "episode", "action")
-    return grid_coordinates(task).assign(
+    return task._coordinates().assign(
         regret=(("run", "episode", "accounting"), regret),
         returns=(("run", "episode"), returns),
         visits=(("run", "state"), visits),

@@ -19,6 +19,7 @@ MAX_BYTES, MAX_ROWS, MAX_CELLS = 500_000_000, 2_000_000, 50_000_000
 MISSING = ("", "n/a", "na", "nan", "null", "none", "#n/a", "<na>")
 _DELIMITERS = (",", "\t", ";")
 _HEADER_WITHIN = 50  # lines
+_ROUNDING = 0.005  # of each prior, as when it is written with two decimals
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 or 1.234: a decimal, or over a thousand
 
@@ -99,6 +100,22 @@ class Sheet:
         self.require(np.isfinite(values), name, problem)
         return values
 
+    def probabilities(self, name: str) -> np.ndarray:
+        values = self.numbers(name)
+        self.require((values >= 0) & (values <= 1 + 1e-9), name, "is no probability. Use 0 to 1.")
+        return values
+
+    def distribution(self, names: list[str]) -> np.ndarray:
+        """Columns that sum to 1 in each row, but for rounding."""
+        prior = np.stack([self.probabilities(name) for name in names], axis=-1)
+        total = prior.sum(-1)
+        if (is_off := np.abs(total - 1) > min(_ROUNDING * len(names), 0.05) + 1e-9).any():
+            raise InputError(
+                f"{self.place(is_off.argmax())}, columns {names[0]!r} to {names[-1]!r}: the priors "
+                f"sum to {total[is_off.argmax()]:.6g}. Make them sum to 1."
+            )
+        return prior / total[:, None]
+
     def _number(self, text: str) -> float:
         if self.decimal == ",":
             text = text.replace(".", "?").replace(",", ".")
@@ -124,8 +141,8 @@ def label(text: object) -> str:
     return re.sub(r"^([-+]?\d+)[.,]0+$", r"\1", str(text).strip().casefold())
 
 
-def read_sheet(table: PathLike | pd.DataFrame, landmark: str) -> Sheet:
-    """Read a table whose header is the first line with the column `landmark`."""
+def read_sheet(table: PathLike | pd.DataFrame, landmarks: Sequence[str]) -> Sheet:
+    """Read a table whose header is the first line with one of the columns `landmarks`."""
     if isinstance(table, pd.DataFrame):
         _check_size(len(table), table.size)
         levels = [x for x in table.index.names if x is not None and x not in table.columns]
@@ -135,7 +152,7 @@ def read_sheet(table: PathLike | pd.DataFrame, landmark: str) -> Sheet:
     else:
         check_instance("table", table, str | os.PathLike, "a path or a DataFrame")
         try:
-            sheet = _read_file(Path(table), landmark)
+            sheet = _read_file(Path(table), landmarks)
         except UnicodeDecodeError as error:
             raise InputError(f"{table} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     # Without a name, or with the one that pandas gives it, is an index or a trailing delimiter.
@@ -148,11 +165,11 @@ def read_sheet(table: PathLike | pd.DataFrame, landmark: str) -> Sheet:
     return sheet
 
 
-def _read_file(path: Path, landmark: str) -> Sheet:
+def _read_file(path: Path, landmarks: Sequence[str]) -> Sheet:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Split it by subject.")
     with path.open(encoding="utf-8-sig", newline="") as file:
-        skipped, delimiter, width = _find_header(list(islice(file, _HEADER_WITHIN)), landmark)
+        skipped, delimiter, width = _find_header(list(islice(file, _HEADER_WITHIN)), landmarks)
         file.seek(0)
         n_rows = sum(1 for _ in islice(file, skipped + 1, skipped + MAX_ROWS + 2))
         _check_size(n_rows, n_rows * width)
@@ -176,18 +193,18 @@ def _read_file(path: Path, landmark: str) -> Sheet:
     return Sheet(pd.DataFrame(rows[1:], lines[1:], rows[0], dtype=object), delimiter, lines[0])
 
 
-def _find_header(lines: list[str], landmark: str) -> tuple[int, str, int]:
+def _find_header(lines: list[str], landmarks: Sequence[str]) -> tuple[int, str, int]:
     """The number of lines above the header, its delimiter, and its number of fields."""
     widest: list[str] = []
     for skipped, line in enumerate(lines):
         for delimiter in _DELIMITERS:
             fields = next(csv.reader([line[:100_000]], delimiter=delimiter), [])
-            if sum(map(bool, fields)) > 1 and plain(landmark) in map(plain, fields):
+            if sum(map(bool, fields)) > 1 and {*map(plain, landmarks)} & {*map(plain, fields)}:
                 return skipped, delimiter, len(fields)
             names = [field for field in fields if field and not re.fullmatch(_NUMBER, field)]
             widest = max(widest, names, key=len)
     raise InputError(
-        f"No header with the column {landmark!r} is in the first {_HEADER_WITHIN} lines (found: "
+        f"No header with the column {landmarks[0]!r} is in the first {_HEADER_WITHIN} lines (found: "
         f"{', '.join(widest)[:600] or 'nothing'}). Name the reward's column with --reward."
     )
 

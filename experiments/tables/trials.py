@@ -22,7 +22,6 @@ from pwrl.learners.theory import confusion
 
 _log = logging.getLogger("pwrl")
 _LIMITS = {"states": MAX_STATES, "actions": MAX_ACTIONS}
-_ROUNDING = 0.005  # of each prior, as when it is written with two decimals
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Trials:
     reward: np.ndarray
     subject: np.ndarray  # an index into `subjects`
     block: np.ndarray  # numbered through all subjects
+    block_labels: np.ndarray
     subjects: list[str]
     states: list[str]
     actions: list[str]
@@ -55,7 +55,7 @@ def read_trials(
 ) -> Trials:
     """Only a table that is read `to_fit` must say how many actions there were to choose from."""
     check_instance("columns", columns, Columns, "a pwrl.Columns")
-    selected = _select(read_sheet(table, columns.reward), columns)
+    selected = _select(read_sheet(table, [columns.reward]), columns)
     action, subject, block = (
         getattr(columns, role) or (role if selected.has(role) else None)
         for role in ("action", "subject", "block")
@@ -78,7 +78,7 @@ def read_trials(
     subject_index, subjects = _groups(sheet, subject)
     block_index, blocks = _groups(sheet, block)
     if priors:
-        prior, states = _read_probabilities(sheet, list(priors.values())), list(priors)
+        prior, states = sheet.distribution(list(priors.values())), list(priors)
     elif columns.stimulus:
         prior, states = _prior_from_stimulus(sheet, columns, subject_index, subjects)
     else:
@@ -99,9 +99,20 @@ def read_trials(
             "A fit explains choices, and the table shows only one action. Name the column with "
             "--action, or list all the actions with --actions."
         )
-    through = pd.factorize(subject_index * len(blocks) + block_index)[0]
+    through, pairs = pd.factorize(subject_index * len(blocks) + block_index)
+    block_labels = np.array(blocks)[pairs % len(blocks)]
     trials = Trials(
-        selected, answered, prior, taken, reward, subject_index, through, subjects, states, actions
+        selected,
+        answered,
+        prior,
+        taken,
+        reward,
+        subject_index,
+        through,
+        block_labels,
+        subjects,
+        states,
+        actions,
     )
     _report(trials, {"subject": subject, "block": block, "action": action}, reward_model)
     return trials
@@ -199,30 +210,13 @@ def _prior_columns(sheet: Sheet, columns: Columns) -> dict[str, str]:
     return dict(zip(labels, found.values(), strict=True))
 
 
-def _probability(sheet: Sheet, name: str) -> np.ndarray:
-    values = sheet.numbers(name)
-    sheet.require((values >= 0) & (values <= 1 + 1e-9), name, "is no probability. Use 0 to 1.")
-    return values
-
-
-def _read_probabilities(sheet: Sheet, names: list[str]) -> np.ndarray:
-    prior = np.stack([_probability(sheet, name) for name in names], axis=-1)
-    total = prior.sum(-1)
-    for row in np.flatnonzero(np.abs(total - 1) > min(_ROUNDING * len(names), 0.05) + 1e-9)[:1]:
-        raise InputError(
-            f"{sheet.place(row)}, columns {names[0]!r} to {names[-1]!r}: the priors sum to "
-            f"{total[row]:.6g}. Make them sum to 1."
-        )
-    return prior / total[:, None]
-
-
 def _prior_from_confidence(sheet: Sheet, columns: Columns) -> tuple[np.ndarray, list[str]]:
     assert columns.report
     report, states = _categories(sheet, columns.report, columns.states, "states")
     if len(states) < 2:
         raise InputError(f"Only the state {states[0]!r} is reported. List them all with --states.")
     if isinstance(columns.confidence, str):
-        rho = _probability(sheet, columns.confidence).clip(0, 1)[:, None]
+        rho = sheet.probabilities(columns.confidence).clip(0, 1)[:, None]
     else:
         rho = check_number("Columns.confidence", columns.confidence, 0, 1)
     sure, mistaken = (confusion(len(states), extreme)[report] for extreme in (1, 0))

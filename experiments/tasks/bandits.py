@@ -1,53 +1,64 @@
 """Tasks whose trials are independent, and so can be drawn beforehand."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import xarray as xr
 
 from pwrl._fields import check_number, number, numbers, one_of
 from pwrl._streams import Streams
+from pwrl.circuit.models.setting import Evidence
 from pwrl.errors import InputError
 from pwrl.experiments.tasks.task import MAX_ACTIONS, MAX_STATES, Arrays, Task
 from pwrl.learners.rewards import REWARD_MODELS
-from pwrl.learners.theory import confusion
+
+
+def cued_prior(cue: np.ndarray, rho: Any, n_states: int) -> np.ndarray:
+    """The prior after a cue, drawn from (0, 1), that names the true state with the chance rho."""
+    is_named = (cue * n_states).astype(int)[..., None] == np.arange(n_states)
+    return np.where(is_named, rho, (1 - rho) / (n_states - 1)) if n_states > 1 else is_named * 1.0
+
+
+def pick_state(prior: np.ndarray, luck: np.ndarray) -> np.ndarray:
+    return (prior.cumsum(-1)[..., :-1] < luck[..., None]).sum(-1, dtype=np.int32)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Drawn(Task):
+class Drawn(Task):
     """A hidden state on each trial, and a reward around that state's mean."""
 
     means: Any = numbers((6.0, 2.0), depth=(1, 2))
     sd: float = number(1.0, 1e-100, 1e100)
     reward_model: str = one_of("normal", REWARD_MODELS)
-    trials: int = number(2000, 1, whole=True)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("The number of states", len(self.means), 1, MAX_STATES, whole=True)
-        check_number("The number of actions", self._shape[2], 1, MAX_ACTIONS, whole=True)
+    def _check(self) -> None:
+        check_number("The number of states", self.shape[1], 1, MAX_STATES, whole=True)
+        check_number("The number of actions", self.shape[2], 1, MAX_ACTIONS, whole=True)
         model = REWARD_MODELS[self.reward_model]
         if model.quantile is None:
             raise InputError(
                 f"To draw {self.reward_model} rewards, add that model with a quantile."
             )
-        if not model.admits(self._stages()).all():
+        if not model.admits(self._stages).all():
             raise InputError(f"The means of {self.reward_model} rewards are {model.describe()}.")
 
-    @property
-    def _shape(self) -> tuple[int, int, int]:
-        return self.trials, len(self.means), np.size(self.means[0])
+    def learner_defaults(self, rule: str) -> dict[str, Any]:
+        defaults = {"reward_model": self.reward_model, "q0": np.mean(self.means), "v0": self.sd**2}
+        if self.reward_model == "exponential":  # whose spread is its mean
+            defaults["reward_unit"] = np.max(self.means) / 6 or 1.0
+        return defaults
 
+    @property
     def _stages(self) -> np.ndarray:
         """The means in each stage of the task, with axes (stage, state, action)."""
-        return np.reshape(self.means, (1, *self._shape[1:]))
+        raise NotImplementedError
 
-    def _means_on(self, trials: range) -> np.ndarray:
-        return np.broadcast_to(self._stages(), (len(trials), *self._shape[1:]))
-
-    def _learner_defaults(self, rule: str) -> dict[str, Any]:
-        return {"reward_model": self.reward_model, "q0": np.mean(self.means), "v0": self.sd**2}
+    def _stage_of(self, trials: range) -> np.ndarray:
+        raise NotImplementedError
 
     def _check_reward_model(self, name: str) -> None:
         assumed, true = REWARD_MODELS[name], REWARD_MODELS[self.reward_model]
@@ -59,20 +70,51 @@ class _Drawn(Task):
             )
 
     def _outcomes(
-        self, streams: Streams, subjects: range, trials: range, state: np.ndarray
+        self, random: Streams, subjects: range, trials: range, state: np.ndarray
     ) -> Arrays:
         quantile = REWARD_MODELS[self.reward_model].quantile
         assert quantile
-        means = self._means_on(trials)[np.arange(len(trials)), state]
-        luck = streams.uniform("reward", subjects, trials, 1)
-        payoff = quantile(luck, means, np.array(self.sd**2))
-        if self._chooses:
-            return {"true_state": state, "payoff": payoff}
-        return {"true_state": state, "reward": payoff[..., 0], "action": np.zeros_like(state)}
+        means = self._stages[self._stage_of(trials), state]
+        luck = random.uniform("reward", subjects, trials, 1)
+        return {"true_state": state, "payoff": quantile(luck, means, np.array(self.sd**2))}
+
+    def _annotations(self, result: xr.Dataset) -> xr.Dataset:
+        means = self._stages[self._stage_of(range(self.shape[0]))]
+        return xr.Dataset({"true_mean": (("trial", "state", "action"), means)})
+
+    def _annotation_bytes(self) -> int:
+        return 8 * math.prod(self.shape)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bandit(_Drawn):
+class _Staged(Drawn):
+    """Trials that are all alike, but for any switches of the means."""
+
+    trials: int = number(2000, 1, whole=True)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.trials, len(self.means), np.size(self.means[:1]) or 1
+
+    @cached_property
+    def _stages(self) -> np.ndarray:
+        first, switches = np.reshape(self.means, self.shape[1:]), getattr(self, "switches", ())
+        if np.any(np.diff(switches) <= 0):
+            raise InputError(f"{self._label('switches')} must increase; it is {switches}.")
+        if (after := getattr(self, "means_after", None)) is None:
+            return np.stack([np.roll(first, n, axis=0) for n in range(len(switches) + 1)])
+        if np.shape(after) != (len(switches), *np.shape(self.means)):
+            raise InputError(
+                f"{self._label('means_after')} needs one entry like `means` for each switch."
+            )
+        return np.stack([first, *np.reshape(after, (-1, *first.shape))])
+
+    def _stage_of(self, trials: range) -> np.ndarray:
+        return np.searchsorted(getattr(self, "switches", ()), trials, side="right")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bandit(_Staged):
     """The task of Larsen et al.: a cue names the true state with probability `rho`.
 
     `means` has one mean reward per state, or a row per state with one per action.
@@ -80,12 +122,10 @@ class Bandit(_Drawn):
 
     rho: float = number(0.8, 0, 1)
 
-    def _draw(self, streams: Streams, subjects: range, trials: range) -> Arrays:
-        n_states = len(self.means)
-        cue, luck = np.moveaxis(streams.uniform("state", subjects, trials, 2), -1, 0)
-        prior = confusion(n_states, self.rho)[(cue * n_states).astype(int)]
-        state = (prior.cumsum(-1)[..., :-1] < luck[..., None]).sum(-1, dtype=np.int32)
-        return {"prior": prior} | self._outcomes(streams, subjects, trials, state)
+    def draw(self, random: Streams, subjects: range, trials: range) -> Arrays:
+        cue, luck = np.moveaxis(random.uniform("state", subjects, trials, 2), -1, 0)
+        prior = cued_prior(cue, self.rho, len(self.means))
+        return {"prior": prior} | self._outcomes(random, subjects, trials, pick_state(prior, luck))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,31 +140,16 @@ class Switching(Bandit):
     switches: Sequence[int] = numbers((500,), 1, whole=True)
     means_after: Any = numbers(None, depth=(2, 3))
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if np.any(np.diff(self.switches) <= 0):
-            raise InputError(f"Switching.switches must increase; it is {self.switches}.")
-
-    def _stages(self) -> np.ndarray:
-        first = super()._stages()
-        if self.means_after is None:
-            return np.stack([np.roll(first[0], n, axis=0) for n in range(len(self.switches) + 1)])
-        if np.shape(self.means_after) != (len(self.switches), *np.shape(self.means)):
-            raise InputError("Switching.means_after needs one entry like `means` for each switch.")
-        return np.concatenate([first, np.reshape(self.means_after, (-1, *first.shape[1:]))])
-
-    def _means_on(self, trials: range) -> np.ndarray:
-        return self._stages()[np.searchsorted(self.switches, trials, side="right")]
-
 
 @dataclass(frozen=True, kw_only=True)
-class RandomDots(_Drawn):
+class RandomDots(_Staged):
     """A bandit whose state must be inferred from a stream of noisy samples.
 
     Every `interval` ms each state's detector gives a sample of unit variance per second; the
     true state's has a drift of `sensitivity` times the trial's coherence. Sampling stops after
     `duration` ms, or when a state's probability reaches `threshold`. The observer weighs every
     sample as if the coherence were `assumed_coherence`, by default the mean of `coherences`.
+    `switches` and `means_after` change the means as in `Switching`.
     """
 
     coherences: Sequence[float] = numbers((0.128,), 0, 1)
@@ -133,30 +158,32 @@ class RandomDots(_Drawn):
     duration: float = number(500.0, high=60_000, above=0)
     interval: float = number(10.0, 0.01)
     threshold: float | None = number(None, high=0.999999, above=0.5)
+    switches: Sequence[int] = numbers((), 1, whole=True)
+    means_after: Any = numbers(None, depth=(2, 3))
 
     _tolerances: ClassVar[tuple[float, float]] = (1e-3, 1e-3)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         if not self.coherences:
             raise InputError("RandomDots.coherences is empty. Give at least one.")
-        if not np.isclose(self._n_samples * self.interval, self.duration):
+        if not np.isclose(self._evidence.n_samples * self.interval, self.duration):
             raise InputError("RandomDots.duration must be a multiple of RandomDots.interval.")
 
     @property
-    def _n_samples(self) -> int:
-        return round(self.duration / self.interval)
+    def _evidence(self) -> Evidence:
+        return Evidence(round(self.duration / self.interval), self.interval, self.threshold)
 
-    def _draw(self, streams: Streams, subjects: range, trials: range) -> Arrays:
+    def draw(self, random: Streams, subjects: range, trials: range) -> Arrays:
         n_states, seconds = len(self.means), self.interval / 1000
-        picks = streams.uniform("state", subjects, trials, 2) * (n_states, len(self.coherences))
+        picks = random.uniform("state", subjects, trials, 2) * (n_states, len(self.coherences))
         state, level = np.moveaxis(picks.astype(np.int32), -1, 0)
         coherence = np.array(self.coherences)[level]
         drift = self.sensitivity * coherence[..., None] * (np.arange(n_states) == state[..., None])
-        noise = streams.normal("samples", subjects, trials, self._n_samples, n_states)
+        noise = random.normal("samples", subjects, trials, self._evidence.n_samples, n_states)
         weight = self.sensitivity * (self.assumed_coherence or np.mean(self.coherences))
         return {
             "prior": np.full(drift.shape, 1 / n_states),
             "coherence": coherence,
             "samples": weight * (drift[..., None, :] * seconds + noise * np.sqrt(seconds)),
-        } | self._outcomes(streams, subjects, trials, state)
+        } | self._outcomes(random, subjects, trials, state)

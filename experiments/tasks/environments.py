@@ -8,20 +8,34 @@ import numpy as np
 from pwrl._streams import Streams
 from pwrl.errors import InputError
 from pwrl.experiments.tasks.bandits import Bandit, Switching
+from pwrl.experiments.tasks.episodic import Episodic
 from pwrl.experiments.tasks.gridworld import Gridworld
 from pwrl.experiments.tasks.task import Task
+from pwrl.experiments.tasks.world import World
 
 Step = tuple[np.ndarray, float, bool, bool, dict[str, Any]]
 
 
 class _TaskEnv(gym.Env):
-    def __init__(self, task: Task, render_mode: str | None) -> None:
-        if render_mode is not None:
-            raise InputError("These environments do not render. Leave render_mode out.")
-        _, n_states, n_actions = task._shape
+    """It takes the fields of its task as keywords, or a whole `task`."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
+    _kind: type[Task]
+
+    def __init__(self, *, render_mode: str | None = None, task: Any = None, **fields: Any) -> None:
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise InputError("These environments render only as 'rgb_array'. Use that, or None.")
+        self.task, self.render_mode = task or self._kind(**fields), render_mode
+        _, n_states, n_actions = self.task.shape
+        self._belief = np.zeros((1, n_states))
         self.observation_space = gym.spaces.Box(0, 1, (n_states,), np.float64)
         self.action_space = gym.spaces.Discrete(n_actions)
         self._steps = 0
+
+    def render(self) -> Any:
+        """The observation as a row of grey squares, darker where a state is likelier."""
+        shades = np.round(255 * (1 - self._belief)).astype(np.uint8)[..., None]
+        return np.kron(shades, np.ones((16, 16, 3), np.uint8)) if self.render_mode else None
 
     def _begin_step(self, action: int) -> None:
         if not self.action_space.contains(action):
@@ -32,11 +46,7 @@ class _TaskEnv(gym.Env):
 class BanditEnv(_TaskEnv):
     """One episode is all the trials. It never terminates, and is truncated after the last."""
 
-    _kind: type[Bandit] = Bandit
-
-    def __init__(self, *, render_mode: str | None = None, **parameters: Any) -> None:
-        self.task = self._kind(**parameters)
-        super().__init__(self.task, render_mode)
+    _kind = Bandit
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -47,13 +57,14 @@ class BanditEnv(_TaskEnv):
 
     def step(self, action: int) -> Step:
         self._begin_step(action)
-        reward = self._trial["payoff"][action] if self.task._chooses else self._trial["reward"]
+        reward = self._trial["payoff"][action]
         info = {"true_state": int(self._trial["true_state"])}
         return self._present(), float(reward), False, self._steps >= self.task.trials, info
 
     def _present(self) -> np.ndarray:
-        drawn = self.task._draw(self._streams, range(1), range(self._steps, self._steps + 1))
+        drawn = self.task.draw(self._streams, range(1), range(self._steps, self._steps + 1))
         self._trial = {name: values[0, 0] for name, values in drawn.items()}
+        self._belief = drawn["prior"][0]
         return self._trial["prior"]
 
 
@@ -61,21 +72,21 @@ class SwitchingEnv(BanditEnv):
     _kind = Switching
 
 
-class GridworldEnv(_TaskEnv):
-    """A terminal cell terminates an episode, and `max_moves` truncates it."""
+class WorldEnv(_TaskEnv):
+    """A terminal state terminates an episode, and `max_moves` truncates it."""
 
-    def __init__(self, *, render_mode: str | None = None, **parameters: Any) -> None:
-        self.task = Gridworld(**parameters)
-        super().__init__(self.task, render_mode)
+    _kind: type[Episodic] = World
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        start = self.task._grid.start
-        self._cell, self._steps = np.array([start]), 0
-        self._belief = np.eye(1, self.task._shape[1], start)
-        return self._belief[0].copy(), {"cell": start, "cue": start}
+        is_fixed = np.count_nonzero(self.task._world.start_prior) == 1
+        self._cell, cue, self._belief = self.task._begin(
+            np.zeros(1) if is_fixed else self.np_random.random(1)
+        )
+        self._steps, cell = 0, self._cell.item()
+        return self._belief[0].copy(), {"cell": cell, "cue": cell if is_fixed else cue.item()}
 
     def step(self, action: int) -> Step:
         self._begin_step(action)
@@ -88,7 +99,11 @@ class GridworldEnv(_TaskEnv):
         return self._belief[0].copy(), move["reward"].item(), terminated, truncated, info
 
 
+class GridworldEnv(WorldEnv):
+    _kind = Gridworld
+
+
 def register_environments() -> None:
-    for name in ("Bandit", "Switching", "Gridworld"):
+    for name in ("Bandit", "Switching", "Gridworld", "World"):
         if f"pwrl/{name}-v0" not in gym.registry:
             gym.register(f"pwrl/{name}-v0", f"{__name__}:{name}Env")

@@ -50,9 +50,9 @@ def read_map(text: str, kinds: Mapping[str, CellKind]) -> np.ndarray:
 
 
 class Grid:
-    """The moves, rewards and cues of a map."""
+    """The cells of a map, and where each action leads from them."""
 
-    def __init__(self, text: str, kinds: Mapping[str, CellKind], rho: float) -> None:
+    def __init__(self, text: str, kinds: Mapping[str, CellKind]) -> None:
         self.symbols = read_map(text, kinds)
         cells = [kinds[symbol] for symbol in self.symbols.flat]
         self.start = list(self.symbols.flat).index(START)
@@ -65,12 +65,3 @@ class Grid:
         self.successor = np.stack(
             [np.ravel_multi_index(to, self.symbols.shape, mode="clip") for to in moved], axis=-1
         )
-
-        self.neighbours = np.zeros_like(self.successor)
-        self.n_neighbours = np.zeros(len(cells), int)
-        self.cue_likelihood = rho * np.eye(len(cells))  # (cue, cell)
-        for cell, reached in enumerate(self.successor):
-            others = [x for x in reached if x != cell and not self.terminal[x]]
-            named = others if others and not self.terminal[cell] else [cell]
-            self.neighbours[cell, : len(named)], self.n_neighbours[cell] = named, len(named)
-            self.cue_likelihood[named, cell] += (1 - rho) / len(named)

@@ -3,17 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+import xarray as xr
 
-from pwrl._fields import build, instance, number, one_of, text
-from pwrl._streams import Streams
+from pwrl._fields import build, instance, number, text
+from pwrl.circuit.models.setting import WorldTables
 from pwrl.errors import InputError
+from pwrl.experiments.tasks.episodic import Episodic, neighbour_cues
 from pwrl.experiments.tasks.grid import ACTIONS, CellKind, Grid
-from pwrl.experiments.tasks.task import Arrays, Task
-from pwrl.learners.rewards import REWARD_MODELS
 
 CLIFF_WORLD = """\
 S C C C C C C C C G
@@ -34,7 +33,7 @@ _KINDS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gridworld(Task):
+class Gridworld(Episodic):
     """A walk from `S` until a terminal cell or `max_moves`, repeated for `episodes`.
 
     After each move a cue names the cell reached with probability `rho`, otherwise a neighbour.
@@ -47,32 +46,17 @@ class Gridworld(Task):
     cells: Mapping[str, Mapping[str, Any]] | None = instance(None, Mapping, "a table of symbols")
     rho: float = number(0.8, high=1, above=0)
     slip: float = number(0.2, 0, 1)
-    prior: str = one_of("filter", ("cue", "filter"))
-    gamma: float = number(0.99, 0, 0.9999)
-    episodes: int = number(100, 1, whole=True)
-    max_moves: int = number(60, 1, whole=True)
 
-    _tolerances: ClassVar[tuple[float, float]] = (1e-3, 0.05)
-    _default_rule: ClassVar[str] = "pwrl-variance"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
         if self._grid.terminal[self._grid.start]:
             raise InputError("The start cell is terminal, so no move can be made. Change `cells`.")
 
-    def optimal_q(self) -> np.ndarray:
-        """Exact Q* by cell and action, for an agent that knows its cell and has no move limit."""
-        grid, cells = self._grid, np.arange(self._shape[1])
-        policy = np.zeros_like(cells)
-        rewards, onward = self._transitions @ grid.reward_mean, self._transitions * ~grid.terminal
-        while True:  # policy iteration
-            system = np.eye(len(cells)) - self.gamma * onward[policy, cells]
-            value = np.linalg.solve(system, rewards[policy, cells])
-            q = (rewards + self.gamma * onward @ value).T
-            better = q.max(-1) > value + 1e-9 * (1 + np.abs(value))
-            if not better.any():
-                return np.where(grid.terminal[:, None], 0, q)
-            policy = np.where(better, q.argmax(-1), policy)
+    def learner_defaults(self, rule: str) -> dict[str, Any]:
+        # The unit is 1 where an ordinary step is the article's, with mean -2 and sd 2.
+        sizes = np.abs(self._grid.reward_mean) + self._grid.reward_sd
+        unit = sizes[self._grid.start] / 4 or sizes.max() / 50 or 1.0
+        v0 = 50.0 if rule == "bayesian-q" else 400.0
+        return {"v0": v0, "variance_floor": 0.25 * unit**2, "reward_unit": unit}
 
     @cached_property
     def _grid(self) -> Grid:
@@ -81,53 +65,36 @@ class Gridworld(Task):
             if not isinstance(symbol, str) or len(symbol) != 1:
                 raise InputError(f"A cell's symbol is one character, not {symbol!r}.")
             kinds[symbol] = build(CellKind, kind, f"cells.{symbol}")
-        return Grid(self.map, kinds, self.rho)
+        return Grid(self.map, kinds)
 
     @cached_property
-    def _transitions(self) -> np.ndarray:
-        """Probabilities with the axes (action, cell, next cell)."""
-        staying = np.eye(self._shape[1])
-        return self.slip * staying + (1 - self.slip) * staying[self._grid.successor.T]
-
-    @property
-    def _shape(self) -> tuple[int, int, int]:
-        return self.episodes * self.max_moves, self._grid.symbols.size, len(ACTIONS)
-
-    def _learner_defaults(self, rule: str) -> dict[str, Any]:
-        return {"v0": 50.0 if rule == "bayesian-q" else 400.0, "variance_floor": 0.25}
-
-    def _check_reward_model(self, name: str) -> None:
-        if np.isfinite(REWARD_MODELS[name].bounds).any():
-            raise InputError(f"A TD target can be any number, so not {name}. Use normal rewards.")
-
-    def _draw(self, streams: Streams, subjects: range, trials: range) -> Arrays:
-        return self._name_draws(streams.uniform("world", subjects, trials, 4))
-
-    @staticmethod
-    def _name_draws(uniforms: np.ndarray) -> Arrays:
-        slip, reward, cue, neighbour = np.moveaxis(uniforms, -1, 0)
-        return {
-            "slip_draw": slip,
-            "reward_draw": ndtri(reward),
-            "cue_draw": cue,
-            "neighbour_draw": neighbour,
+    def _world(self) -> WorldTables:
+        grid, cells = self._grid, np.arange(self._grid.symbols.size)
+        reached = np.stack(np.broadcast_arrays(cells[:, None], grid.successor), axis=-1)
+        moves = {
+            "chance": np.broadcast_to([self.slip, 1 - self.slip], reached.shape),
+            "state": reached,
+            "mean": grid.reward_mean[reached],
+            "sd": grid.reward_sd[reached],
         }
+        cues = neighbour_cues(grid.successor.tolist(), grid.terminal, self.rho)
+        return self._tabulate(moves, cues, len(cells), 1.0 * (cells == grid.start), grid.terminal)
 
-    def _move(
-        self, cell: np.ndarray, belief: np.ndarray, action: np.ndarray, draws: Arrays
-    ) -> Arrays:
-        """One move of each subject: the cell reached, the reward, the cue and the new belief."""
-        grid = self._grid
-        reached = np.where(draws["slip_draw"] < self.slip, cell, grid.successor[cell, action])
-        which = (draws["neighbour_draw"] * grid.n_neighbours[reached]).astype(int)
-        cue = np.where(draws["cue_draw"] < self.rho, reached, grid.neighbours[reached, which])
-        support = grid.cue_likelihood[cue]
-        if self.prior == "filter":
-            support = support * (belief @ self._transitions)[action, np.arange(len(action))]
-        return {
-            "next_cell": reached,
-            "reward": grid.reward_mean[reached] + grid.reward_sd[reached] * draws["reward_draw"],
-            "terminated": grid.terminal[reached],
-            "cue": cue,
-            "next_prior": support / support.sum(-1, keepdims=True),
-        }
+    def _annotations(self, result: xr.Dataset) -> xr.Dataset:
+        is_goal = self._grid.terminal & (self._grid.reward_mean > 0)
+        axes, goals = self._by_episode(result, is_goal[result["next_cell"]])
+        annotations = super()._annotations(result).assign(reached_goal=(axes, goals > 0))
+        return annotations.assign_coords(self._coordinates().coords)
+
+    def _coordinates(self) -> xr.Dataset:
+        """What is needed to draw a variable over states on the map."""
+        rows, columns = np.indices(self._grid.symbols.shape).reshape(2, -1)
+        return xr.Dataset(
+            coords={
+                "row": ("state", rows),
+                "column": ("state", columns),
+                "symbol": ("state", self._grid.symbols.ravel()),
+                "terminal": ("state", self._grid.terminal),
+                "action_name": ("action", list(ACTIONS)),
+            }
+        )

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import xarray as xr
 
 from pwrl._fields import Checked
 from pwrl._streams import Streams
+from pwrl.circuit.models.setting import Evidence, WorldTables
+from pwrl.errors import InputError
 
 MAX_STATES = 400
 MAX_ACTIONS = 32
@@ -16,28 +19,91 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Task(Checked):
-    """Base of the tasks."""
+    """Base of the tasks. One of your own is a frozen dataclass with `shape` and `draw`."""
 
     # The largest errors in a posterior and in a value at which the engines count as agreeing.
     _tolerances: ClassVar[tuple[float, float]] = (1e-4, 1e-4)
     _default_rule: ClassVar[str] = "pwrl"
 
     @property
-    def _shape(self) -> tuple[int, int, int]:
+    def shape(self) -> tuple[int, int, int]:
         """The largest number of trials, and the numbers of states and actions."""
         raise NotImplementedError
 
+    def draw(self, random: Streams, subjects: range, trials: range) -> Arrays:
+        """Some trials of some subjects, as arrays with the leading axes (subject, trial).
+
+        They are the `prior` of each state and the `payoff` of each action, and optionally which
+        actions are `offered`, whether there is `feedback`, and the `true_state`. Take all chance
+        from `random.uniform(purpose, subjects, trials, *shape)` or `random.normal`.
+        """
+        raise NotImplementedError
+
+    def trial_labels(self, trials: range) -> np.ndarray | None:
+        """A text for each trial, which results carry and interventions can select."""
+        return None
+
+    def learner_defaults(self, rule: str) -> dict[str, Any]:
+        """Values for the fields that a `Learner` leaves open."""
+        return {}
+
     @property
     def _chooses(self) -> bool:
-        return self._shape[2] > 1
+        return self.shape[2] > 1
 
-    def _learner_defaults(self, rule: str) -> dict[str, Any]:
-        raise NotImplementedError
+    @property
+    def _evidence(self) -> Evidence | None:
+        """If the prior comes from a stream of `samples`: how they are taken."""
+        return None
+
+    @property
+    def _world(self) -> WorldTables | None:
+        """If a trial depends on the one before: the tables that say how."""
+        return None
 
     def _check_reward_model(self, name: str) -> None:
         """Refuse a model under which this task's rewards cannot occur."""
-        raise NotImplementedError
 
-    def _draw(self, streams: Streams, subjects: range, trials: range) -> Arrays:
-        """All that is random in some trials, with the leading axes (subject, trial)."""
-        raise NotImplementedError
+    def _happened(self, trials: Arrays) -> np.ndarray | None:
+        """If subjects can finish early: which trials came before they did."""
+        return None
+
+    def _annotations(self, result: xr.Dataset) -> xr.Dataset:
+        """What a result should say besides what happened on each trial."""
+        return xr.Dataset()
+
+    def _annotation_bytes(self) -> int:
+        return 0
+
+
+def check_sums(label: str, chances: np.ndarray) -> np.ndarray:
+    """Return distributions along the last axis, or refuse the first that does not sum to 1."""
+    sums = chances.sum(-1, keepdims=True)
+    if not (is_one := np.abs(sums - 1) <= 1e-6).all():
+        entry = np.argwhere(~is_one)[0]
+        place = "".join(f"[{index}]" for index in entry[:-1])
+        raise InputError(f"{label}{place} sums to {sums[*entry]:.7g}. Make it sum to 1.")
+    return chances / sums
+
+
+def check_draws(task: Task, draws: Arrays, lead: tuple[int, int]) -> Arrays:
+    """Return what `Task.draw` gave, or refuse it."""
+    label, (_, n_states, n_actions) = f"{type(task).__name__}.draw", task.shape
+    kinds: dict[str, tuple[tuple[int, ...], type]] = {
+        "prior": ((n_states,), float),
+        "payoff": ((n_actions,), float),
+        "offered": ((n_actions,), bool),
+        "feedback": ((), bool),
+        "true_state": ((), np.int32),
+    }
+    if not isinstance(draws, dict) or not {"prior", "payoff"} <= draws.keys():
+        raise InputError(f"{label} must return a dict with the arrays 'prior' and 'payoff'.")
+    draws = dict(draws)
+    for name in kinds.keys() & draws.keys():
+        shape, draws[name] = (*lead, *kinds[name][0]), np.asarray(draws[name], kinds[name][1])
+        if draws[name].shape != shape:
+            raise InputError(f"{label} gave {name!r} the shape {draws[name].shape}, not {shape}.")
+    if not (draws["prior"] >= 0).all() or not draws.get("offered", np.ones(1)).any(-1).all():
+        raise InputError(f"{label} gave a prior that is no probability, or offered no action.")
+    check_sums(f"In {label}, prior", draws["prior"])
+    return draws

@@ -1,7 +1,7 @@
 """Posterior weighted reinforcement learning in a Brian2 model of the basal ganglia."""
 
 from pwrl.circuit.interventions import Delay, Dopamine, Noise, Scale, Stimulate
-from pwrl.circuit.parameters import Circuit
+from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, OperatingRangeError, PwrlError
 from pwrl.experiments.fitting.fit import fit
@@ -16,6 +16,9 @@ from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tasks.bandits import Bandit, RandomDots, Switching
 from pwrl.experiments.tasks.environments import register_environments as _register_environments
 from pwrl.experiments.tasks.gridworld import Gridworld
+from pwrl.experiments.tasks.schedule import Schedule
+from pwrl.experiments.tasks.task import Task
+from pwrl.experiments.tasks.world import World
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling, Softmax
 
@@ -38,9 +41,12 @@ __all__ = [
     "RandomDots",
     "Recording",
     "Scale",
+    "Schedule",
     "Softmax",
     "Stimulate",
     "Switching",
+    "Task",
+    "World",
     "build_network",
     "compare",
     "fit",

@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from numbers import Integral, Real
@@ -12,6 +13,7 @@ import numpy as np
 from pwrl.errors import InputError, unknown
 
 REQUIRED: Any = MISSING
+_LARGEST = {False: sys.float_info.max, True: 2**63 - 1}  # by whether a number is whole
 _Built = TypeVar("_Built", bound="Checked")
 
 
@@ -26,12 +28,16 @@ class Checked:
             if "check" in declared.metadata and not left_open:
                 checked = declared.metadata["check"](self._label(declared.name), value)
                 object.__setattr__(self, declared.name, checked)
+        self._check()
+
+    def _check(self) -> None:
+        """Refuse fields that are each valid and do not fit together."""
 
     def _label(self, name: str) -> str:
         return f"{type(self).__name__}.{name}"
 
 
-def _declare(default: Any, check: Callable[[str, Any], Any]) -> Any:
+def declare(default: Any, check: Callable[[str, Any], Any]) -> Any:
     return field(default=default, metadata={"check": check})
 
 
@@ -46,36 +52,72 @@ def check_number(
 ) -> Any:
     """Return `value` as an int or float within [low, high] and over `above`, or refuse it."""
     is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if is_number and low <= value <= high and above < value < math.inf:
+    if is_number and low <= value <= high and above < value and abs(value) <= _LARGEST[whole]:
         return int(value) if whole else float(value)
     limits = {"above": above, "at least": low, "at most": high}
     bounds = " and ".join(f"{word} {x:,}" for word, x in limits.items() if math.isfinite(x))
     wanted = f"a {'whole' if whole else 'finite'} number {bounds}".strip()
-    raise InputError(f"{label} must be {wanted}, not {value!r}.")
+    if hasattr(value, "dimensions"):
+        wanted += " without a Brian2 unit (times are in ms)"
+    raise InputError(f"{label} must be {wanted}, not {_brief(value)}.")
+
+
+def _brief(value: Any) -> str:
+    is_huge = isinstance(value, int) and value.bit_length() > 63
+    return (
+        f"one of about {int(value.bit_length() * 0.30103) + 1} digits"
+        if is_huge
+        else reprlib.repr(value)
+    )
 
 
 def number(default: Any, *bounds: float, **options: Any) -> Any:
     """A number; the other arguments are those of `check_number`."""
-    return _declare(default, lambda label, value: check_number(label, value, *bounds, **options))
+    return declare(default, lambda label, value: check_number(label, value, *bounds, **options))
 
 
 def numbers(default: Any, *bounds: float, depth: tuple[int, ...] = (1,), **options: Any) -> Any:
     """A rectangular nest of numbers whose number of axes is in `depth`, stored as tuples."""
 
-    def freeze(label: str, value: Any) -> Any:
-        if isinstance(value, list):
-            return tuple(freeze(label, item) for item in value)
-        return check_number(f"Each of {label}", value, *bounds, **options)
+    def check(label: str, value: Any) -> Any:
+        if hasattr(value, "dimensions"):
+            check_number(label, value)
+        array = np.array(value, dtype=object)
+        if array.ndim not in depth or any(map(np.ndim, array.flat)):
+            forms = ("a number", "a list of numbers", "a list of equally long lists of numbers")
+            wanted = " or ".join(forms[x] if x < 3 else f"lists nested {x} deep" for x in depth)
+            raise InputError(f"{label} must be {wanted}, not {_brief(value)}.")
+        # A large table has few types, and within each its extremes are the only suspects.
+        suspects = list(array.flat)
+        if len(suspects) > 100 and all(
+            x in (int, float, np.float64) for x in {*map(type, suspects)}
+        ):
+            suspects = [array.min(), array.max(), *(x for x in suspects if x != x)]
+            suspects += [x for x in array.flat if options.get("whole") and not isinstance(x, int)]
+        for item in suspects:
+            check_number(f"Each of {label}", item, *bounds, **options)
+        return _freeze(array.astype(int if options.get("whole") else float).tolist())
+
+    return declare(default, check)
+
+
+def flags(default: Any, depth: tuple[int, ...]) -> Any:
+    """As `numbers`, of true and false or of 1 and 0."""
 
     def check(label: str, value: Any) -> Any:
         array = np.array(value, dtype=object)
-        if array.ndim not in depth or any(np.ndim(item) for item in array.flat):
-            forms = ("a number", "a list of numbers", "a list of equally long lists of numbers")
-            wanted = " or ".join(forms[axes] for axes in depth)
-            raise InputError(f"{label} must be {wanted}, not {value!r}.")
-        return freeze(label, array.tolist())
+        if array.ndim not in depth or not all(np.ndim(x) == 0 and x in (0, 1) for x in array.flat):
+            nest = "a list of " + "equally long lists of " * (depth[0] - 1)
+            raise InputError(f"{label} must be {nest}true and false, not {_brief(value)}.")
+        return _freeze(array.astype(bool).tolist())
 
-    return _declare(default, check)
+    return declare(default, check)
+
+
+def _freeze(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    return tuple(map(_freeze, value) if value and isinstance(value[0], list) else value)
 
 
 def one_of(default: Any, known: Collection[str]) -> Any:
@@ -86,7 +128,7 @@ def one_of(default: Any, known: Collection[str]) -> Any:
             raise unknown(label, value, known)
         return value
 
-    return _declare(default, check)
+    return declare(default, check)
 
 
 def check_instance(label: str, value: Any, kind: Any, wanted: str) -> Any:
@@ -97,7 +139,7 @@ def check_instance(label: str, value: Any, kind: Any, wanted: str) -> Any:
 
 
 def instance(default: Any, kind: Any, wanted: str) -> Any:
-    return _declare(default, lambda label, value: check_instance(label, value, kind, wanted))
+    return declare(default, lambda label, value: check_instance(label, value, kind, wanted))
 
 
 def flag(default: bool) -> Any:
@@ -117,7 +159,7 @@ def several(default: Any, kind: Any = str, wanted: str = "names") -> Any:
             raise InputError(f"{label} must be a list of {wanted}, not {value!r}.")
         return values
 
-    return _declare(default, check)
+    return declare(default, check)
 
 
 def field_names(kind: type[Checked]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,16 +20,21 @@ class Streams:
 
     seed: int
 
-    def uniform(self, purpose: str, subjects: range, trials: range, *shape: int) -> np.ndarray:
+    def uniform(
+        self, purpose: str, subjects: Sequence[int], trials: range, *shape: int
+    ) -> np.ndarray:
         """Draw from (0, 1), with axes (subject, trial, *shape)."""
         draws = np.empty((len(subjects), len(trials), *shape))
         for row, subject in zip(draws, subjects, strict=True):
-            key = (subject, zlib.crc32(purpose.encode()))
+            key = (int(subject), zlib.crc32(purpose.encode()))
             bits = np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=key))
-            bits.advance(trials.start * math.prod(shape))
+            # The stream is a ring, so the negative trials of a warm-up lie at its far end.
+            bits.advance(trials.start * math.prod(shape) % 2**128)
             np.random.Generator(bits).random(out=row)
         return np.maximum(draws, 2.0**-54, out=draws)
 
-    def normal(self, purpose: str, subjects: range, trials: range, *shape: int) -> np.ndarray:
+    def normal(
+        self, purpose: str, subjects: Sequence[int], trials: range, *shape: int
+    ) -> np.ndarray:
         """Draw standard normals by inversion, which uses exactly one uniform for each."""
         return ndtri(self.uniform(purpose, subjects, trials, *shape))

@@ -1,9 +1,12 @@
 """What pwrl asks of the machine: atomic files, cores, memory and a progress bar."""
 
+import hashlib
+import math
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import loky
@@ -14,6 +17,9 @@ from pwrl._fields import check_number
 from pwrl.errors import InputError, MemoryLimitError
 
 PathLike = str | os.PathLike[str]
+
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_CGROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def writable(path: PathLike) -> Path:
@@ -43,18 +49,69 @@ def write_text(path: PathLike, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
+def write_sealed(path: PathLike, content: bytes, key: str) -> None:
+    """Save work with a digest, after its last byte, of it and of all that made it."""
+    with atomic(path) as scratch:
+        scratch.write_bytes(content + _seal(content, key))
+
+
+def read_sealed(path: PathLike, key: str) -> bytes | None:
+    """The work that was saved under this key, unless it is missing or damaged."""
+    try:
+        sealed = Path(path).read_bytes()
+    except FileNotFoundError:
+        return None
+    content = sealed[:-32]
+    return content if sealed[-32:] == _seal(content, key) else None
+
+
+def _seal(content: bytes, key: str) -> bytes:
+    return hashlib.sha256(key.encode() + hashlib.sha256(content).digest()).digest()
+
+
+def require_folder(folder: PathLike) -> None:
+    """Make a folder and prove that it takes files, before any work is spent on filling it."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"pwrl")
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(folder)) from error
+
+
 def count_workers(workers: int | None) -> int:
     """The number asked for, or else the cores that this process may use."""
     return loky.cpu_count() if workers is None else check_number("workers", workers, 1, whole=True)
 
 
 def require_memory(n_bytes: float, remedy: str) -> None:
-    available = psutil.virtual_memory().available
+    available = max(0, min(psutil.virtual_memory().available, *_room_under_limits()))
     if n_bytes > available:
         raise MemoryLimitError(
             f"This needs about {n_bytes / 1e9:,.1f} GB of memory and {available / 1e9:.1f} GB "
             f"is free. {remedy}"
         )
+
+
+def _room_under_limits() -> Iterator[float]:
+    """What is left under each cap that a shell, a container or a batch system has set."""
+    yield math.inf
+    process = psutil.Process()
+    if hasattr(process, "rlimit"):
+        used = process.memory_info()
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (cap := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                yield cap - taken
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers in _CGROUP_FILES:
+            cap_file, counter = _CGROUP_FILES[controllers]
+            for group in (Path(path), *Path(path).parents):
+                folder = _CGROUPS / controllers / group.relative_to("/")
+                # A level may be hidden from us, or have no cap. Cached files can be given back.
+                with suppress(OSError, ValueError, KeyError):
+                    held = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield int((folder / cap_file).read_text()) - int(held[counter])
 
 
 def progress_bar(total: int, label: str, unit: str, show: bool) -> tqdm:

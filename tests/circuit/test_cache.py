@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from pwrl.circuit import cache
-from pwrl.circuit.compiler import find_compiler
+from pwrl.circuit.backend import cache
+from pwrl.circuit.backend.compiler import find_compiler
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_a_damaged_entry_is_built_again(store, damage):
 
 def test_a_killed_build_leaves_nothing_that_is_used_or_kept(store):
     fetch, builds = store
-    code = "from pwrl.circuit.cache import *; fetch('a', lambda _: os.kill(os.getpid(), 9), Path())"
+    code = "from pwrl.circuit.backend.cache import *; fetch('a', lambda _: os.kill(os.getpid(), 9), Path())"
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
     fetch("b")
     assert not list(cache.cache_directory().glob("*.build"))
@@ -80,7 +80,7 @@ def test_the_inline_exp_and_log_match_the_library(tmp_path, root):
     (tmp_path / "check.cpp").write_text(
         f"""#include <cmath>
         #include <cstdio>
-        #include "{root}/circuit/templates/inline_math.cpp"
+        #include "{root}/circuit/backend/templates/inline_math.cpp"
         int main() {{
             for (double x; scanf("%lf", &x) == 1;) printf("%.17g %.17g ", exp(x), log(fabs(x)));
         }}"""

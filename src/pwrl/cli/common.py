@@ -7,6 +7,8 @@ from typing import Any
 
 import xarray as xr
 
+from pwrl.experiments.running.config import KINDS, Table
+
 
 def add_command(
     commands: Any, name: str, run: Callable[[argparse.Namespace], int | None], out: str
@@ -23,6 +25,19 @@ def add_command(
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="cores to use (default: all)")
+
+
+def add_circuit(parser: argparse.ArgumentParser) -> None:
+    kinds = [kind for kind in KINDS["circuit"] if kind != "custom"]
+    parser.add_argument("--circuit", choices=kinds, help="default: the configuration's, or ideal")
+
+
+def with_circuit(config: Table, options: argparse.Namespace) -> Table:
+    """The configuration, with the kind of circuit that the command line asks for."""
+    section = config.get("circuit", {})
+    if options.circuit and isinstance(section, dict):
+        return config | {"circuit": section | {"kind": options.circuit}}
+    return config
 
 
 def draw_all(result: xr.Dataset, folder: Path, prefix: str = "") -> list[str]:

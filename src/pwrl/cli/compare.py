@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pwrl._fields import check_keys, check_number
-from pwrl._system import write_text
+from pwrl._system import require_folder, write_text
 from pwrl.circuit.recording import Recording
 from pwrl.cli.common import add_command, add_workers, draw_all
 from pwrl.errors import InputError, unknown
@@ -16,6 +16,7 @@ from pwrl.experiments.running.comparison import run_both
 from pwrl.experiments.running.config import Table, read_config, to_experiment
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.learning_curves import learning_curves
+from pwrl.experiments.running.range_report import notify
 from pwrl.experiments.running.results import FORMAT_VERSION, save
 from pwrl.learners.parameters import Learner
 
@@ -28,7 +29,7 @@ _PRESETS: dict[str, tuple[Table, Table]] = {
 }
 _SHARED = ("seed", "subjects", "learner", "policy", "circuit", "interventions", "record")
 _CURVE_SUBJECTS = 16
-_ERRORS = ("max_posterior_error", "max_q_error")
+_ERRORS = ("max_posterior_error", "max_q_error", "mean_posterior_error", "rms_q_error")
 _CHOICES = ("same_choice_share", "near_tie_share", "clear_choices_that_differ")
 
 
@@ -54,7 +55,7 @@ def compare(options: argparse.Namespace) -> int:
     names = list(dict.fromkeys(options.tasks or _PRESETS))
     # Every section is checked before any runs, so that a slip in the last costs no waiting.
     experiments = {x: _experiment(x, config) for x in (*names, *filter(config.get, _PRESETS))}
-    options.out.mkdir(parents=True, exist_ok=True)
+    require_folder(options.out)
     # An earlier verdict must not outlive a run that fails.
     (options.out / "summary.json").unlink(missing_ok=True)
 
@@ -98,14 +99,14 @@ def _experiment(name: str, config: Table) -> Experiment:
         | {"learner": learner | config.get("learner", {})}
     )
     # Late enough for the values to differ. An episode has at least one move.
-    task_length = getattr(experiment.task, "episodes", experiment.task._shape[0])
+    task_length = getattr(experiment.task, "episodes", experiment.task.shape[0])
     trial = min(200, task_length - 1)
     return replace(experiment, record=experiment.record or Recording([trial]))
 
 
 def _run(task: str, stem: str, experiment: Experiment, options: argparse.Namespace) -> Table:
     started = time.perf_counter()
-    result = run_both(experiment, options.workers, progress=True)
+    result = notify(run_both(experiment, options.workers, progress=True))
     seconds, facts = time.perf_counter() - started, result.attrs
     save(result, options.out / f"{stem}.nc")
     draw_all(result, options.out, f"{stem}-")

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pwrl._system import require_folder, require_memory
 from pwrl.circuit.recording import Recording
-from pwrl.cli.common import add_command, add_workers, draw_all
+from pwrl.cli.common import add_circuit, add_command, add_workers, draw_all, with_circuit
 from pwrl.errors import InputError
 from pwrl.experiments.running.config import Table, read_config, to_experiment
+from pwrl.experiments.running.range_report import notify
 from pwrl.experiments.running.results import save
-from pwrl.experiments.running.simulation import run
+from pwrl.experiments.running.simulation import MEMORY_REMEDY, estimate_bytes, run
 from pwrl.experiments.running.sweep import run_sweep
 
 
@@ -21,6 +23,7 @@ def add_commands(commands: Any) -> None:
     }
     for parser in parsers.values():
         parser.add_argument("config", type=Path, metavar="CONFIG.toml", help="see docs/commands.md")
+        add_circuit(parser)
         add_workers(parser)
     parsers["simulate"].add_argument(
         "--seed", type=int, metavar="N", help="default: the configuration's, or 0"
@@ -32,26 +35,23 @@ def add_commands(commands: Any) -> None:
 
 def simulate(options: argparse.Namespace) -> None:
     """Run any task with interventions and recordings; save the dataset and plot the rates."""
-    config = read_config(options.config)
+    config = with_circuit(read_config(options.config), options)
     if options.seed is not None:
         config["seed"] = options.seed
     experiment = to_experiment(config)
     if experiment.engine == "circuit" and not experiment.record:
         experiment = replace(experiment, record=Recording())
-    options.out.mkdir(parents=True, exist_ok=True)
-    result = run(experiment, options.workers, progress=True)
+    require_memory(3 * estimate_bytes(experiment), MEMORY_REMEDY)  # saving takes two more copies
+    require_folder(options.out)
+    result = notify(run(experiment, options.workers, progress=True))
     save(result, options.out / "simulation.nc")
     figures = [f"{name}.png" for name in draw_all(result, options.out)]
-    if "in_range" in result and not result["in_range"].all():
-        print(
-            f"{int((~result['in_range']).sum()):,} trial(s) left the operating range; see in_range."
-        )
     print(f"Wrote {', '.join(['simulation.nc', *figures])} to {options.out}.")
 
 
 def sweep(options: argparse.Namespace) -> int:
     """Run a grid of parameters times seeds; the same command resumes after any interruption."""
-    config = read_config(options.config)
+    config = with_circuit(read_config(options.config), options)
     grid, seeds = config.pop("sweep", {}), config.pop("seeds", 1)
     if not isinstance(grid, dict):
         raise InputError(

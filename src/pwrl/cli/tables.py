@@ -8,21 +8,21 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from pwrl._fields import Checked, build, check_keys, field_names
-from pwrl._system import writable
-from pwrl.circuit.parameters import Circuit
-from pwrl.cli.common import add_command, add_workers, draw_all
+from pwrl._fields import Checked, check_keys, field_names
+from pwrl._system import require_folder, writable
+from pwrl.cli.common import add_circuit, add_command, add_workers, draw_all, with_circuit
 from pwrl.errors import InputError
 from pwrl.experiments.fitting.fit import DEFAULT_LEARNERS, FITTABLE, PARAMETERS, fit_trials
-from pwrl.experiments.fitting.replay import beside, replay_trials
-from pwrl.experiments.running.config import read_config
+from pwrl.experiments.fitting.replay import Replayer, beside, replay_trials
+from pwrl.experiments.running.config import build_section, build_sections, read_config
 from pwrl.experiments.running.experiment import ENGINES
 from pwrl.experiments.running.results import save
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.sheet import write_csv
 from pwrl.experiments.tables.trials import Trials, read_trials
-from pwrl.learners.parameters import RULES, Learner
+from pwrl.learners.parameters import Learner
 from pwrl.learners.rewards import REWARD_MODELS
+from pwrl.learners.rules import RULES
 
 
 def _list(text: str) -> list[str]:
@@ -78,7 +78,9 @@ def add_commands(commands: Any) -> None:
         metavar="POPULATION,...",
         help="add mean rates by phase",
     )
-    add("--config", type=Path, metavar="FILE.toml", help="a file with a [circuit] section")
+    add("--config", type=Path, metavar="FILE.toml", help="with [circuit] or [[interventions]]")
+    add("--seed", type=int, default=0, metavar="N", help="of the circuit's noise (default: 0)")
+    add_circuit(parser)
     add_workers(parser)
     _add_table_options(parser)
 
@@ -166,17 +168,18 @@ def replay(options: argparse.Namespace) -> None:
     if options.out.suffix.lower() in (".tsv", ".xls", ".xlsx", ".nc"):
         raise InputError(f"The output is CSV, not {options.out.suffix}. Name a .csv file in --out.")
     config = read_config(options.config) if options.config else {}
-    check_keys(config, ["circuit"], "the configuration")
-    trials, added = replay_trials(
-        options.table,
-        Learner(**_given(Learner, options)),
+    check_keys(config, ["circuit", "interventions"], "the configuration")
+    replayer = Replayer(
         options.engine,
-        _columns(options),
-        build(Circuit, config.get("circuit", {}), "[circuit]"),
-        options.fits,
+        build_section("circuit", with_circuit(config, options).get("circuit", {})),
+        build_sections("interventions", config.get("interventions", [])),
         options.activity,
-        options.workers,
-        progress=True,
+        options.seed,
+    )
+    learner, columns = Learner(**_given(Learner, options)), _columns(options)
+    require_folder(options.out.parent)
+    trials, added = replay_trials(
+        options.table, learner, columns, options.fits, replayer, options.workers, progress=True
     )
     write_csv(beside(trials.selected.tidied(), added), options.out)
     print(f"{len(trials.reward):,} trials replayed; see {options.out}.")
@@ -186,7 +189,7 @@ def fit(options: argparse.Namespace) -> None:
     """Fit learners to each subject's choices, and compare them."""
     template, columns = Learner(**_given(Learner, options)), _columns(options)
     trials = read_trials(options.table, columns, template.reward_model or "normal", to_fit=True)
-    options.out.mkdir(parents=True, exist_ok=True)
+    require_folder(options.out)
     rules = list(chain(*options.rules or [DEFAULT_LEARNERS]))
     result = fit_trials(
         trials,

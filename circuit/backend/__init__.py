@@ -1,0 +1,1 @@
+"""Turn any description into Brian2 objects, and run them. Nothing here knows a model."""

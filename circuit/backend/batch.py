@@ -1,0 +1,118 @@
+"""Subjects side by side in one program: the values that start a run, and what comes back."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from pwrl._streams import Streams
+from pwrl.circuit.backend.lowering import Lowering
+from pwrl.circuit.backend.programs import Arrays, Program
+from pwrl.circuit.description.expressions import channels
+from pwrl.circuit.description.parts import Phase
+
+CHUNK_BYTES = 16_000_000
+
+
+def reserve_tables(lowering: Lowering, most_trials: int) -> int:
+    """Size the inputs' tables by the structure alone, and return how many trials fit in them."""
+    s = lowering.structure
+    per_trial = [*lowering.reported, *lowering.faults, *lowering.sums, *lowering.streams]
+    trial_bytes = 8 * sum(s.size(s.scopes[name]) for name in per_trial)
+    n_trials = fitting = int(np.clip(CHUNK_BYTES // trial_bytes, 1, most_trials))
+    for name, stream in lowering.streams.items():
+        rows, columns = n_trials, s.size(s.scopes[name])
+        if stream.sampled:
+            rows = max(1, CHUNK_BYTES // 16 // columns)
+            while rows < stream.per_trial:
+                rows *= 2
+        s.tables[f"{name}__table"] = (rows, columns)
+        fitting = min(fitting, rows // stream.per_trial)
+    return fitting
+
+
+class Batch:
+    """The circuits of some `subjects`, and their state between runs.
+
+    `people` says whose parameters each has, as one person can have several blocks of trials.
+    """
+
+    def __init__(self, lowering: Lowering, seed: int, subjects: range, people: Sequence[int]):
+        self._lowering, self._structure = lowering, lowering.structure
+        self._streams, self._subjects = Streams(seed), subjects
+        self._state = {
+            name: self._side_by_side(draw(self._streams, people))
+            for name, draw in lowering.individual.items()
+        }
+
+    def values(self, trials: range, inputs: Arrays, periods: Mapping[str, int]) -> Arrays:
+        """All that a run of some trials takes. `periods` are the steps between samples."""
+        return self._values(trials, inputs, periods, self._lowering.description.trial_steps)
+
+    def run(
+        self, program: Program, trials: range, inputs: Arrays, periods: Mapping[str, int]
+    ) -> Arrays:
+        """Return the samples of each variable in `periods`, with axes (subject, sample, ...)."""
+        samples = self._run(program, self.values(trials, inputs, periods), self._structure.state)
+        arranged = {}
+        for name in periods:
+            scope = self._structure.scopes[name]
+            array = samples[name] if "subject" in scope else samples[name][..., None]
+            # Results have state before action, the reverse of the order in memory.
+            array = np.moveaxis(array.T, -1, 1)[: len(self._subjects)]
+            arranged[name] = np.broadcast_to(array, (len(self._subjects), *array.shape[1:]))
+        return arranged
+
+    def warm_up(self, program: Program, chunk_trials: int) -> None:
+        """Repeat the first phase with no input from the task, and keep what the dynamics reach."""
+        s, d = self._structure, self._lowering.description
+        first = next(iter(d.all(Phase).values()))
+        rings = [x for out, line in s.lines.items() for x in (out, line.ring, line.head)]
+        kept = [*(name for name, site in s.sites.items() if not site.ends), *rings]
+        repeats, steps = range(-first.warm_up, 0), len(d.timeline[first.name])
+        for start in repeats[::chunk_trials] if steps else ():
+            trials = range(start, min(start + chunk_trials, 0))
+            self._run(program, self._values(trials, None, {}, steps), kept)
+
+    def _values(
+        self, trials: range, inputs: Arrays | None, periods: Mapping[str, int], trial_steps: int
+    ) -> Arrays:
+        lowering, run_steps = self._lowering, len(trials) * trial_steps
+        steps = {f"{name}__every": periods.get(name, run_steps) for name in self._structure.state}
+        sample_steps = math.gcd(*steps.values())
+        steps |= {
+            "pwrl_trial_steps": trial_steps,
+            "pwrl_run_steps": run_steps,
+            "pwrl_sample_steps": sample_steps,
+            "pwrl_tick_steps": math.gcd(sample_steps, *lowering.boundaries),
+        }
+        tables = {}
+        for name, stream in lowering.streams.items():
+            if stream.draw:
+                drawn = stream.draw(self._streams, self._subjects, trials)
+            elif inputs is None:
+                continue
+            else:
+                drawn = inputs[name]
+            lead, own = drawn.ndim - len(stream.axes), channels(self._structure.scopes[name])
+            drawn = drawn.transpose(*range(lead), *(lead + stream.axes.index(x) for x in own))
+            tables[f"{name}__table"] = table = np.zeros(self._structure.tables[f"{name}__table"])
+            rows = self._side_by_side(drawn).reshape(-1, table.shape[1])
+            table[: len(rows)], table[len(rows) : len(rows) + 1] = rows, rows[-1]
+        return lowering.values | self._state | tables | {k: np.array(n) for k, n in steps.items()}
+
+    def _side_by_side(self, array: np.ndarray) -> np.ndarray:
+        """Move the subject axis last. Spare places repeat the last subject."""
+        places = np.minimum(np.arange(self._structure.sizes["subject"]), len(array) - 1)
+        return np.moveaxis(array[places], 0, -1)
+
+    def _run(self, program: Program, values: Arrays, kept: Collection[str]) -> Arrays:
+        samples = program.run(values)
+        for name, flat in samples.items():
+            shape = self._structure.shape(self._structure.scopes[name])
+            count = values["pwrl_run_steps"] // values[f"{name}__every"] + 1
+            if flat.size != count * math.prod(shape):
+                raise OSError("The circuit's output is cut short. Is the temporary folder full?")
+            samples[name] = flat.reshape(count, *shape)
+        self._state |= {name: np.array(samples[name][-1]) for name in kept}
+        return samples

@@ -1,0 +1,47 @@
+"""The functions that expressions can use beyond Brian2's own, for each code target."""
+
+from collections.abc import Callable
+
+import brian2 as b2
+import numpy as np
+
+# The four bytes of a hash of (key, step), summed: mean 0, variance 1, and close to normal.
+# The mixing is the last stage of Appleby's MurmurHash3.
+_WHITE = """
+    uint32_t h = (uint32_t)(int32_t)x + (uint32_t)(int32_t)y * 0x9e3779b9u;
+    h = (h ^ h >> 16) * 0x85ebca6bu;
+    h = (h ^ h >> 13) * 0xc2b2ae35u;
+    h ^= h >> 16;
+    h = (h & 0x00ff00ffu) + (h >> 8 & 0x00ff00ffu);
+    return ((int32_t)((h & 0xffffu) + (h >> 16)) - 510) * (1 / sqrt(21845.));
+"""
+
+
+def white(key: np.ndarray, step: np.ndarray) -> np.ndarray:
+    h = np.atleast_1d(key).astype(np.uint32) + np.uint32(int(step) * 0x9E3779B9 % 2**32)
+    h = (h ^ h >> 16) * np.uint32(0x85EBCA6B)
+    h = (h ^ h >> 13) * np.uint32(0xC2B2AE35)
+    h ^= h >> 16
+    return (h.view(np.uint8).reshape(-1, 4).sum(-1, dtype=int) - 510) / np.sqrt(21845)
+
+
+def _function(name: str, arguments: str, numpy: Callable, cpp: str) -> b2.Function:
+    function = b2.Function(numpy, arg_units=[1] * len(arguments), return_unit=1)
+    signature = f"double {name}({', '.join(f'double {x}' for x in arguments)})"
+    function.implementations.add_implementation("numpy", numpy)
+    function.implementations.add_implementation(
+        "cpp", f"static inline {signature} {{ {cpp} }}", name=name
+    )
+    return function
+
+
+def functions() -> dict[str, b2.Function]:
+    # Brian2's `clip` would need an infinite bound, which -ffast-math leaves undefined.
+    definitions: dict[str, tuple[str, Callable, str]] = {
+        "rectify": ("x", lambda x: np.maximum(x, 0), "return x > 0 ? x : 0;"),
+        "minimum": ("xy", lambda x, y: np.minimum(x, y), "return x < y ? x : y;"),
+        "maximum": ("xy", lambda x, y: np.maximum(x, y), "return x > y ? x : y;"),
+        "where": ("xyz", lambda x, y, z: np.where(x, y, z), "return x != 0 ? y : z;"),
+        "white": ("xy", white, _WHITE),
+    }
+    return {name: _function(name, *definition) for name, definition in definitions.items()}

@@ -1,0 +1,185 @@
+"""Run a circuit: batches of subjects on all cores, a chunk of trials at a time."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pwrl._system import require_memory
+from pwrl.circuit.backend.batch import CHUNK_BYTES, Batch, reserve_tables
+from pwrl.circuit.backend.compiler import find_compiler
+from pwrl.circuit.backend.lowering import NO_FAULT, Lowering
+from pwrl.circuit.backend.programs import Arrays, Program, prepare
+from pwrl.circuit.description.description import Description
+from pwrl.circuit.description.expressions import Scope, channels
+from pwrl.circuit.description.parts import Check, Population
+from pwrl.circuit.recording import Recording
+from pwrl.errors import InputError
+
+_log = logging.getLogger("pwrl")
+
+_BATCH = 32  # subjects side by side: enough to fill the vector units, few enough for the L1 cache
+_MANY_CHANNELS = 16  # from here on, one subject fills the vector units by itself
+_CHUNK_TRIALS, _CHUNK_INTERPRETED = 2048, 16
+_CHUNK_OPEN_ENDED = 256  # where the number of trials is not known ahead, a chunk may overshoot
+_LARGEST_PROGRAM = 1_000_000_000  # bytes of variables; a linker allows about twice as many
+_NOT_FINITE = "Use a smaller dt or a weaker recurrent drive, or rescale the rewards."
+
+Feed = Callable[[range, range], Arrays]  # (subjects, trials) -> inputs with those leading axes
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """What some subjects did on some trials. Arrays have the axes (subject, trial, ...)."""
+
+    subjects: range
+    trials: range
+    values: Arrays
+    rates: Arrays  # (subject, trial, time, ...), if these trials are recorded
+    faults: np.ndarray  # an index into `reasons`, or -1 for a trial that is in range
+    reasons: list[tuple[str, str]]  # each a cause and its remedy
+
+
+class Runner:
+    """One description, prepared for a number of subjects."""
+
+    def __init__(
+        self,
+        description: Description,
+        n_subjects: int,
+        recording: Recording | None = None,
+        layout: str = "fused",
+        target: str = "auto",
+    ) -> None:
+        self.description, self._n_subjects = description, n_subjects
+        self._layout, self._target = layout, target
+        self._compiler = None if target == "numpy" else find_compiler()
+        self.lowering = Lowering(description, 1)
+        s = self.lowering.structure
+        is_small = max((s.size(s.scopes[name]) for name in s.slopes), default=1) < _MANY_CHANNELS
+        if not self._compiler:
+            self.lowering = Lowering(description, min(n_subjects, 8 * _BATCH))
+        elif n_subjects > _BATCH // 4 and is_small and self._bytes() < CHUNK_BYTES:
+            self.lowering = Lowering(description, _BATCH)
+        if self._bytes() > _LARGEST_PROGRAM:
+            raise InputError(
+                f"The circuit's variables take {self._bytes() / 1e9:.1f} GB, and the limit is 1. "
+                "Use fewer channels, shorter delays or a larger dt."
+            )
+
+        self._recorded_trials = set(recording.trials if recording else ())
+        self.recorded: Sequence[str] = ()
+        self._sample_steps = description.trial_steps
+        if recording:
+            self.recorded = recording.populations or tuple(description.all(Population))
+            for name in self.recorded:
+                description.find(Population, name)
+            self._sample_steps = recording.steps(description)
+        self.n_times = description.trial_steps // self._sample_steps
+
+    @property
+    def times(self) -> np.ndarray:
+        return np.arange(self.n_times) * self._sample_steps * self.description.dt
+
+    def axes(self, name: str) -> Scope:
+        """The channels of a rate or read-out, in the order in which results have them."""
+        return channels(self.lowering.structure.scopes[name])[::-1]
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self.lowering.structure.shape(self.axes(name))
+
+    def rate_shapes(self) -> dict[str, tuple[int, ...]]:
+        """For each recorded population: (subject, recorded trial, time) and any channels."""
+        lead = (self._n_subjects, len(self._recorded_trials), self.n_times)
+        return {name: (*lead, *self.shape(name)) for name in self.recorded}
+
+    def run(
+        self,
+        feed: Feed,
+        n_trials: int,
+        sink: Callable[[Chunk], bool],
+        workers: int,
+        seed: int,
+        *,
+        first: int = 0,
+        people: Any = None,
+        open_ended: bool = False,
+    ) -> None:
+        """Hand each chunk to `sink`, which says whether its subjects have finished early.
+
+        Subjects count from `first`. `people` says whose parameters each has, if not its own.
+        """
+        s, everyone = self.lowering.structure, range(first, first + self._n_subjects)
+        width, people = s.sizes["subject"], everyone if people is None else people
+        limit = _CHUNK_OPEN_ENDED if open_ended else _CHUNK_TRIALS
+        length = reserve_tables(self.lowering, limit if self._compiler else _CHUNK_INTERPRETED)
+        tables = 8 * sum(map(math.prod, s.tables.values()))
+        workers = min(workers, len(everyone[::width]))
+        require_memory(4 * workers * (self._bytes() + tables), "Use fewer samples in a trial.")
+        if not self._compiler and self._target == "auto":
+            _log.warning("No C++ compiler found: using Brian2's much slower numpy target.")
+
+        def run_batch(start: int) -> None:
+            subjects = everyone[start : start + width]
+            batch = Batch(self.lowering, seed, subjects, people[start : start + width])
+            batch.warm_up(program, length)
+            for trials in self._chunks(n_trials, length):
+                if sink(self._run_chunk(program, batch, subjects, trials, feed(subjects, trials))):
+                    return
+
+        with prepare(s, self._layout, self._compiler) as program:
+            pool = ThreadPoolExecutor(workers)
+            try:
+                for job in as_completed(
+                    [pool.submit(run_batch, x - first) for x in everyone[::width]]
+                ):
+                    job.result()
+            finally:
+                program.stop()
+                pool.shutdown(cancel_futures=True)
+
+    def _bytes(self) -> int:
+        s = self.lowering.structure
+        return 8 * sum(map(s.size, s.scopes.values()))
+
+    def _chunks(self, n_trials: int, length: int) -> Iterator[range]:
+        """Split the trials so that each chunk is recorded throughout or not at all."""
+        s = self.lowering.structure
+        trial_bytes = 8 * self.n_times * sum(s.size(s.scopes[name]) for name in self.recorded)
+        most_recorded = min(length, 4 * CHUNK_BYTES // max(trial_bytes, 1))
+        start = 0
+        while start < n_trials:
+            recorded = start in self._recorded_trials
+            stop, end = start + 1, min(start + (most_recorded if recorded else length), n_trials)
+            while stop < end and (stop in self._recorded_trials) == recorded:
+                stop += 1
+            yield range(start, stop)
+            start = stop
+
+    def _run_chunk(
+        self, program: Program, batch: Batch, subjects: range, trials: range, inputs: Arrays
+    ) -> Chunk:
+        lowering = self.lowering
+        recorded = self.recorded if trials.start in self._recorded_trials else ()
+        each_trial = (*lowering.reported, *lowering.faults, *lowering.sums)
+        periods = dict.fromkeys(each_trial, self.description.trial_steps)
+        periods |= dict.fromkeys(recorded, self._sample_steps)
+        samples = batch.run(program, trials, inputs, periods)
+
+        lead = (len(subjects), len(trials))
+        ends = {name: samples[name][:, 1:] for name in each_trial}
+        rates = {x: samples[x][:, :-1].reshape(*lead, -1, *self.shape(x)) for x in recorded}
+        first = np.full(lead, NO_FAULT)
+        for name in lowering.faults:
+            first = np.fmin(first, ends[name].reshape(*lead, -1).min(-1))
+        faults = np.where(first == NO_FAULT, -1, first).astype(int)
+        reasons = [(check.cause, check.remedy) for check in self.description.all(Check).values()]
+        for name in (*lowering.sums, *lowering.reported):
+            faults[~np.isfinite(ends[name]).reshape(*lead, -1).all(-1)] = len(reasons)
+        reasons.append(("a rate or weight is not finite", _NOT_FINITE))
+        values = inputs | {name: ends[name] for name in lowering.reported}
+        return Chunk(subjects, trials, values, rates, faults, reasons)

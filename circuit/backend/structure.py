@@ -1,0 +1,97 @@
+"""A circuit reduced to variables and statements, which is all that a layout needs."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pwrl.circuit.description.expressions import Scope, words
+
+EXTERNAL = "pwrl_external"  # in a slope: what a user's own Brian2 synapses add to the drive
+
+
+@dataclass(frozen=True)
+class Assignment:
+    target: str
+    expression: str
+    when: str | None = None  # a shared variable that is 1 if the assignment is due
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """The "total" or "least" of an expression with the scope `over`."""
+
+    operation: str
+    expression: str
+    over: Scope
+
+
+@dataclass(frozen=True)
+class Line:
+    """A ring that holds the last `size` values of `source`, to give that of `steps` ago."""
+
+    source: str
+    ring: str
+    head: str
+    size: str
+    steps: str
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where the anatomical layout keeps a variable. With `ends`, the group is a Synapses."""
+
+    group: str
+    variable: str
+    ends: tuple[str, ...] = ()
+
+
+@dataclass
+class Structure:
+    """All that is fixed by compilation. Its `repr` is the key of the build cache.
+
+    At each tick `closing` runs, the `state` is sampled, and `opening` runs. At each time step the
+    `lines` advance, the `slopes` are integrated, and `stepping` runs. The variable `x` is sampled
+    every `x__every` steps.
+    """
+
+    sizes: dict[str, int]
+    scopes: dict[str, Scope] = field(default_factory=dict)
+    tables: dict[str, tuple[int, int]] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
+    poolings: dict[str, Pooling] = field(default_factory=dict)
+    sites: dict[str, Site] = field(default_factory=dict)
+    state: list[str] = field(default_factory=list)
+
+    closing: list[Assignment] = field(default_factory=list)
+    opening: list[Assignment] = field(default_factory=list)
+    lines: dict[str, Line] = field(default_factory=dict)
+    slopes: dict[str, str] = field(default_factory=dict)  # per ms
+    stepping: list[Assignment] = field(default_factory=list)
+
+    def shape(self, scope: Scope) -> tuple[int, ...]:
+        return tuple(self.sizes[axis] for axis in scope)
+
+    def size(self, scope: Scope) -> int:
+        return math.prod(self.shape(scope))
+
+    def units(self, reader: Scope, source: Scope, **fixed: int) -> np.ndarray:
+        """For each unit of `reader`, the unit of `source` that lies on the same axes."""
+        grid = np.indices(self.shape(reader)).reshape(len(reader), self.size(reader))
+        position: dict[str, Any] = dict(zip(reader, grid, strict=True)) | fixed
+        flat: Any = 0
+        for axis in source:
+            flat = flat * self.sizes[axis] + position[axis]
+        return np.broadcast_to(flat, self.size(reader)).astype(np.int32)
+
+    def mentioned(self, expression: str) -> list[str]:
+        """The variables that an expression names, in order."""
+        return [word for word in words(expression) if word in self.scopes]
+
+    def needed(self, expression: str) -> Iterator[str]:
+        """The poolings to compute before an expression, inner ones first."""
+        for name in filter(self.poolings.__contains__, words(expression)):
+            yield from self.needed(self.poolings[name].expression)
+            yield name

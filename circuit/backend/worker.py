@@ -1,0 +1,87 @@
+"""Brian2's side of a run, in a process of its own so that the user's Brian2 stays as it was.
+
+`python -m pwrl.circuit.backend.worker generate|interpret DIRECTORY` reads DIRECTORY/job.pickle.
+"""
+
+import json
+import os
+import pickle
+import sys
+import threading
+from pathlib import Path
+
+import brian2 as b2
+import numpy as np
+
+from pwrl.circuit.backend.anatomical import AnatomicalWiring, wire_in_real_time
+from pwrl.circuit.backend.fused import FusedWiring
+from pwrl.circuit.backend.structure import Structure
+from pwrl.circuit.backend.wiring import Wiring
+
+
+def generate(directory: Path, structure: Structure, layout: str) -> None:
+    """Write a C++ standalone project that takes every value, its clocks too, as an argument."""
+    b2.set_device("cpp_standalone", build_on_run=False)
+    b2.prefs.core.stop_on_keyboard_interrupt = False
+    device = b2.get_device()
+    wiring, results = (_fused if layout == "fused" else _anatomical)(structure)
+    device.build(str(directory), compile=False, run=False, with_output=False)
+    arguments = {name: f"{group.name}.{x}" for name, (group, x) in wiring.homes.items()}
+    arguments |= {name: f"{table.name}.values" for name, table in wiring.tables.items()}
+    (directory / "interface.json").write_text(json.dumps([arguments, results]))
+
+
+def _fused(structure: Structure) -> tuple[Wiring, dict[str, str]]:
+    wiring = FusedWiring(structure)
+    b2.get_device().apply_run_args()
+    wiring.network.run(wiring.step, namespace={})
+    return wiring, {name: f"sample{number}" for number, name in enumerate(structure.state)}
+
+
+def _anatomical(structure: Structure) -> tuple[Wiring, dict[str, str]]:
+    """The program counts time in steps, one to its second, so that its clocks meet exactly."""
+    device, wiring = b2.get_device(), AnatomicalWiring(structure, b2.second, b2.second)
+    monitors = wiring.add_monitors(dict.fromkeys(structure.state, b2.second))
+
+    def element(owner: b2.Group, name: str) -> str:
+        return f"{device.get_array_name(owner.variables[name])}[0]"
+
+    device.apply_run_args()
+    clocks = {f"{name}__every": monitor.clock for name, monitor in monitors.items()}
+    for period, clock in (clocks | {"pwrl_tick_steps": wiring.tick_clock}).items():
+        device.insert_code("main", f"{element(clock, 'dt')} = {element(*wiring.homes[period])};")
+    # Brian2 compiles the length of its own run in, so that one is empty and ours goes first.
+    # One step more lets the last trial close.
+    length = element(*wiring.homes["pwrl_run_steps"])
+    device.insert_code("before_network_run", f"{wiring.network.name}.run({length} + 1, NULL, 0);")
+    wiring.network.run(0 * b2.second, namespace={})
+    return wiring, {
+        name: device.get_array_filename(monitor.variables[wiring.homes[name][1]])
+        for name, monitor in monitors.items()
+    }
+
+
+def interpret(directory: Path, structure: Structure, values: dict[str, np.ndarray]) -> None:
+    """Run the anatomical layout on the numpy target."""
+    b2.prefs.codegen.target = "numpy"
+    wiring = wire_in_real_time(structure, values)
+    periods = {name: values[f"{name}__every"].item() * wiring.step for name in structure.state}
+    monitors = wiring.add_monitors(periods)
+    with np.errstate(all="ignore"):
+        wiring.network.run((values["pwrl_run_steps"].item() + 1) * wiring.step, namespace={})
+    for number, (name, monitor) in enumerate(monitors.items()):
+        monitor.variables[wiring.homes[name][1]].get_value().tofile(directory / f"sample{number}")
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    b2.prefs.reset_to_defaults()  # a user's files may set float32, OpenMP or another compiler
+    sys.setrecursionlimit(20_000)  # Brian2 parses with several frames for each operation
+    action, folder = sys.argv[1], Path(sys.argv[2])
+    job = pickle.loads((folder / "job.pickle").read_bytes())
+    (generate if action == "generate" else interpret)(folder, *job)

@@ -1,0 +1,1 @@
+"""A circuit as a value: the vocabulary in which every model is written."""

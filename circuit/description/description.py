@@ -1,0 +1,137 @@
+"""A whole circuit for one task: its parts, and ways to make another from it."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, Self, TypeVar
+
+from pwrl.circuit.description.expressions import words
+from pwrl.circuit.description.parts import (
+    Check,
+    Latch,
+    Part,
+    Phase,
+    Population,
+    Projection,
+    Readout,
+    Trace,
+)
+from pwrl.errors import InputError, unknown
+
+_Kind = TypeVar("_Kind", bound=Part)
+
+
+def count_steps(duration: float, dt: float, label: str) -> int:
+    """Convert a duration in ms to a whole number of time steps, or refuse it."""
+    steps = round(min(duration / dt, 1e18))
+    if not math.isclose(steps * dt, duration):
+        raise InputError(
+            f"{label} ({duration:g} ms) must be a multiple of the time step ({dt:g} ms)."
+        )
+    return steps
+
+
+def key(part: Any) -> str:
+    """A part's unique name. A phase goes by its gate's, so "reward" can be a number too."""
+    return f"{part.name}_on" if isinstance(part, Phase) else getattr(part, "name", "")
+
+
+def mentions(part: Part) -> list[str]:
+    """The names that a part's expressions use."""
+    texts = (getattr(part, field) for field in part.expressions)
+    return words(" ".join(text for text in texts if isinstance(text, str)))
+
+
+@dataclass(frozen=True)
+class Description:
+    """Parts in the order written, the numbers of states and actions, and the time step in ms."""
+
+    parts: tuple[Any, ...]
+    n_states: int
+    n_actions: int
+    dt: float
+
+    def __post_init__(self) -> None:
+        seen: dict[str, Part] = {}
+        for part in self.parts:
+            if key(part) in seen:
+                raise InputError(
+                    f"The name {part.name!r} is repeated: the circuit has a {seen[key(part)]} "
+                    "already. Choose another, or use `replace`."
+                )
+            seen[key(part)] = part
+
+    @cached_property
+    def named(self) -> dict[str, Any]:
+        return {key(part): part for part in self.parts}
+
+    def all(self, kind: type[_Kind]) -> dict[str, _Kind]:
+        return {part.name: part for part in self.parts if isinstance(part, kind)}
+
+    def find(self, kind: type[_Kind], name: str) -> _Kind:
+        if not isinstance(self.named.get(name), kind):
+            known = (key(part) for part in self.parts if isinstance(part, kind))
+            raise unknown(kind.__name__.lower(), name, known)
+        return self.named[name]
+
+    def afferents(self, target: str) -> list[Projection]:
+        return [x for x in self.all(Projection).values() if x.target == target]
+
+    def add(self, *parts: Part) -> Self:
+        return replace(self, parts=(*self.parts, *parts))
+
+    def replace(self, *parts: Any) -> Self:
+        """Put parts in the places of those with their names."""
+        new = {key(part): part for part in parts}
+        for name in new:
+            self.find(Part, name)
+        return replace(self, parts=tuple(new.get(key(part), part) for part in self.parts))
+
+    def change(self, name: str, **fields: Any) -> Self:
+        return self.replace(replace(self.find(Part, name), **fields))
+
+    def remove(self, names: Iterable[str]) -> Self:
+        """Leave parts out, with their projections and whatever only watches them."""
+        gone = set(names)
+        while dependents := set(self._dependents(gone)) - gone:
+            gone |= dependents
+        return replace(self, parts=tuple(part for part in self.parts if key(part) not in gone))
+
+    def _dependents(self, gone: set[str]) -> Iterator[str]:
+        for part in self.parts:
+            watches = isinstance(part, Check | Latch | Trace) and not isinstance(part, Readout)
+            ends = (part.source, part.target) if isinstance(part, Projection) else ()
+            if gone.intersection(mentions(part) if watches else ends):
+                yield part.name
+
+    def steps(self, duration: float, label: str) -> int:
+        return count_steps(duration, self.dt, label)
+
+    @cached_property
+    def timeline(self) -> dict[str, range]:
+        """The time steps of each phase, in order."""
+        phases = self.all(Phase)
+        steps = [self.steps(x.duration, f"The {name} phase") for name, x in phases.items()]
+        if not any(steps):
+            raise InputError("The circuit's trial takes no time. Add a Phase.")
+        edges = pairwise(accumulate(steps, initial=0))
+        return {name: range(*edge) for name, edge in zip(phases, edges, strict=True)}
+
+    @property
+    def trial_steps(self) -> int:
+        return max(steps.stop for steps in self.timeline.values())
+
+    def shape(self, channels: tuple[str | int, ...]) -> tuple[int, ...]:
+        sizes = {"state": self.n_states, "action": self.n_actions}
+        return tuple(sizes[axis] if isinstance(axis, str) else axis for axis in channels)
+
+    def stages(self, loop: tuple[str, ...]) -> list[str]:
+        """The projections that join some populations into a ring."""
+        return [x for a, b in pairwise((*loop, loop[0])) if (x := f"{a}->{b}") in self.named]
+
+    def lag(self, loop: tuple[str, ...]) -> float:
+        """The time constants and delays along a ring of populations, summed."""
+        taus = [x.tau for name, x in self.all(Population).items() if name in loop]
+        return sum(taus) + sum(self.named[name].delay or 0 for name in self.stages(loop))

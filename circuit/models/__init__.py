@@ -1,0 +1,1 @@
+"""The built-in circuits, and what any circuit is handed by a task and a learner."""

@@ -1,0 +1,151 @@
+"""When the ideal circuit has not computed a trial's posterior, and what to do about it.
+
+Nothing in the circuit depends on these parts. The first check that fails names the cause.
+"""
+
+from collections.abc import Iterator
+
+from pwrl.circuit.description.parts import Check, Latch, Parameter, Part, Trace
+from pwrl.circuit.models.pieces import softmax
+from pwrl.circuit.models.setting import Setting
+from pwrl.circuit.models.surprise import range_checks, surprise
+
+_LARGEST_SURPRISE = 1e10  # beyond it, rounding alone moves a log likelihood by over 1e-5
+_LONGER_SETTLE = "Lengthen Circuit.settle; if the STN-GP loop oscillates, lower Circuit.stn_rest."
+_FASTER_DOPAMINE = "Lengthen Circuit.settle or shorten Circuit.tau_dopamine."
+_UNSETTLED_CHOICE = "the action channels had not settled when the action was read"
+
+
+def checks(setting: Setting, tolerance: float, intact: bool) -> Iterator[Part]:
+    yield Parameter("tolerance", tolerance)
+    # Errors in values are relative to the rewards' unit, or to a far larger prediction error.
+    yield Latch("leeway", "tolerance * maximum(reward_unit, abs(prediction_error) / 100)", "end")
+    yield from _settling(setting)
+    yield from _likelihood()
+    yield from range_checks(setting, "tolerance * reward_unit")
+    if intact:
+        yield from _audit(setting)
+
+
+def _settling(setting: Setting) -> Iterator[Part]:
+    yield Check(
+        "prior_unsettled",
+        f"abs({'total(prior) - 1' if setting.evidence else 'held - prior'}) > tolerance",
+        "the cortex had not settled on the prior",
+        f"Lengthen Circuit.{'settle' if setting.evidence else 'stimulus'}.",
+    )
+    inhibition = "striatum - output_tonic - theta - total(stn)"
+    yield Trace("clipped", f"(1 - stimulus_on) * rectify({inhibition})")
+    yield Check(
+        "output_silenced",
+        "clipped > tolerance * plasticity_duration",
+        "an output channel was silenced, so the loop lost evidence",
+        "Raise Circuit.output_tonic or lengthen Circuit.reward.",
+    )
+    yield Latch("early_belief", "belief", "plasticity")
+    yield Check(
+        "loop_unsettled",
+        "abs(belief - early_belief) > tolerance or abs(total(belief) - 1) > tolerance",
+        "the loop had not settled when plasticity began",
+        _LONGER_SETTLE,
+    )
+    yield Latch("early_error", "dopamine_burst - dopamine_dip", "plasticity")
+    yield Check(
+        "dopamine_unsettled",
+        "abs(prediction_error - early_error) > leeway",
+        "dopamine had not settled when plasticity began",
+        _FASTER_DOPAMINE,
+    )
+    if setting.chooses:
+        yield _best_action("choice_unsettled", "belief")
+
+
+def _best_action(name: str, belief: str) -> Check:
+    merit = f"(total({belief} * q, state) - handicap)"
+    fault = f"chosen and -least(-{merit}) - {merit} > tolerance * reward_unit"
+    return Check(name, fault, _UNSETTLED_CHOICE, "Lengthen Circuit.stimulus.", at="hold")
+
+
+def _likelihood() -> Iterator[Part]:
+    yield Latch("weighs", "listens * (1 - competition) * feedback")
+    yield Latch("least_surprise", "least(where(shut, 1e300, surprise))", "end")
+    yield Check(
+        "surprise_out_of_range",
+        f"weighs and (least_surprise > {_LARGEST_SURPRISE} or least_surprise < tolerance)",
+        "the reward's likelihood is beyond the range of the surprise units",
+        "Rescale the rewards, or give a q0 and v0 that suit them.",
+    )
+    yield Latch("early_surprise", "surprise", "reward")
+    yield Check(
+        "surprise_unsettled",
+        "weighs and not shut and surprise < least_surprise + c2"
+        " and abs(surprise - early_surprise) > tolerance",
+        "the surprise units had not settled when the reward phase began",
+        "Lengthen Circuit.hold.",
+    )
+    yield Latch("score", "where(prior > 0, log(prior + 1e-300) - surprise, -1e300)", "end")
+    yield Check(
+        "prior_below_floor",
+        "weighs and shut and score > log(tolerance / 100) - least(where(shut, 1e300, -score))",
+        "the reward favours a state whose prior is below exp(-c1)",
+        "Raise Circuit.c1 and Circuit.c2, or give that prior as exactly 0.",
+    )
+
+
+def _audit(setting: Setting) -> Iterator[Part]:
+    """Hold an intact circuit's trial against Bayes' rule on its own inputs and weights.
+
+    Activity can look settled and be wrong, for instance after it has met a floor.
+    """
+    if setting.evidence:
+        total = "later_sample * all_evidence + sampling * samples"
+        yield Latch("all_evidence", total, "evidence", every=setting.evidence.interval)
+        yield Latch("log_prior", "all_evidence", "hold")
+        yield Check(
+            "evidence_lost",
+            f"abs(prior - {softmax('log_prior')}) > tolerance",
+            "the loop lost some of the evidence",
+            "Raise Circuit.c1 and Circuit.c2, which bound the log odds that it can hold, or "
+            "lengthen Circuit.stimulus and Circuit.settle.",
+        )
+    else:
+        yield Latch("log_prior", "where(prior > 0, log(prior + 1e-300), -1e300)", "hold")
+    if setting.chooses:
+        yield _best_action("choice_wrong", "prior")
+
+    outcome = "(reward + gamma * prospect)" if setting.world else "reward"
+    scores = (
+        f"where(loses and feedback, -1e300, log_prior - weighs * ({surprise(setting, outcome)}))"
+    )
+    yield Latch("true_score", scores, "hold")
+    yield Latch("true_posterior", softmax("true_score"), "hold")
+    yield Latch("true_error", f"feedback * ({outcome} - expected)", "hold")
+    yield Check(
+        "dopamine_wrong",
+        "abs(prediction_error - true_error) > leeway",
+        "dopamine had not reached the prediction error",
+        _FASTER_DOPAMINE,
+    )
+    # A prior of 1e-10 looks settled long before its logarithm is.
+    missed = "abs(belief - true_posterior) > tolerance"
+    yield Latch("early_log_prior", "cortex - c1", "reward")
+    yield Latch("prior_error", f"early_log_prior - log({softmax('log_prior')} + 1e-300)", "end")
+    yield Check(
+        "log_prior_wrong",
+        f"{missed} and total(true_posterior * abs(prior_error)) > tolerance",
+        "the cortex did not hold the logarithm of a small prior that the reward then favoured",
+        "Lengthen Circuit.stimulus, or raise Circuit.c1 and Circuit.c2.",
+    )
+    # Tied values take the errors of two states.
+    rate = "learning_rate * 2" if setting.learner["tied"] else "learning_rate"
+    missed += f" or {rate} * abs(eligibility - true_posterior * true_error) > leeway"
+    if setting.learner["rule"] == "pwrl-variance":
+        due = "true_posterior * (true_error**2 - expected_variance)"
+        size = "(reward_unit**2 + true_error**2 + expected_variance)"
+        missed += f" or learning_rate * abs(variance_eligibility - {due}) > tolerance * {size}"
+    yield Check(
+        "posterior_wrong",
+        missed,
+        "the belief that gated plasticity was not the posterior",
+        "Lengthen Circuit.hold and Circuit.settle, or raise Circuit.c2 and Circuit.output_tonic.",
+    )

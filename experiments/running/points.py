@@ -1,0 +1,90 @@
+"""Address one setting of a configuration by its path, and one point of a sweep's result."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pwrl.errors import InputError
+
+Table = dict[str, Any]
+
+_MAP = ("row", "column", "symbol", "terminal", "action_name", "label")
+
+
+def axis_name(path: str) -> str:
+    return path.replace(".", "_").replace("->", "_to_")
+
+
+def axis_labels(values: list[Any]) -> list[Any]:
+    """An axis of numbers stays numbers; any other is labelled with text."""
+    if all(isinstance(value, int | float) for value in values):
+        return values
+    return [value if isinstance(value, str) else json.dumps(value, default=str) for value in values]
+
+
+def assign(config: Table, path: str, value: Any) -> None:
+    """Set what a path names. "circuit.NAME.weight" is a field of one of a circuit's own parts."""
+    *sections, key = path.split(".")
+    table: Any = config
+    try:
+        for section in sections:
+            if isinstance(table, list):
+                table = table[int(section)]
+            elif part := _own_part(table, section):
+                table = part
+            else:
+                given = table.get(section) or {}
+                table[section] = table = {"rule": given} if isinstance(given, str) else given
+        if key not in table and (part := _own_part(table, key)):
+            table, key = part, "value"
+        table[key] = value
+    except (ValueError, IndexError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"Cannot sweep {path!r}. Give a path such as task.rho or interventions.0.factor."
+        ) from error
+
+
+def _own_part(table: Table, name: str) -> Table | None:
+    parts = (*table.get("added", ()), *table.get("replaced", ()))
+    return next(
+        (x for x in parts if name == x.get("name", f"{x.get('source')}->{x.get('target')}")), None
+    )
+
+
+def as_simulation(result: xr.Dataset) -> xr.Dataset:
+    """One point of a sweep as `simulate` gives it, without padding. Any other result as it is."""
+    if result.attrs.get("kind") != "sweep":
+        return result
+    config = json.loads(result.attrs["parameters"])
+    axes = config.pop("sweep") | {"seed": config.pop("seeds")}
+    for path, values in axes.items():
+        name = axis_name(path)
+        if name not in result.coords or result[name].size != 1:
+            raise InputError(
+                f"Select one point of the sweep and keep its labels, as in "
+                f"result.sel({name}={axis_labels(values)[0]!r})."
+            )
+        assign(config, path, values[axis_labels(values).index(result[name].item())])
+        result = (result.squeeze(name) if name in result.dims else result).drop_vars(name)
+    if failure := result["failure"].item():
+        raise InputError(f"That point of the sweep failed: {failure}")
+
+    notes = {
+        x: result[x].item() for x in ("phases", "out_of_range") if x in result and result[x].item()
+    }
+    result = result.drop_vars(["failure", "phases", "out_of_range"], errors="ignore")
+    measures = [name for name, x in result.data_vars.items() if x.dtype.kind == "f" and x.ndim]
+    result = result.drop_vars([name for name in measures if result[name].isnull().all()])
+    for axis in result.dims:
+        present = [result[x].notnull() for x in measures if x in result and axis in result[x].dims]
+        used = np.any([x.any([y for y in x.dims if y != axis]) for x in present], 0)
+        result = result.isel({axis: used}) if present else result
+    result = result.set_coords([name for name in _MAP if name in result])
+    result = result.assign_coords(
+        {x: result[x].astype(int) for x in ("row", "column") if x in result.coords}
+    )
+    return result.assign_attrs(
+        notes, kind="simulation", parameters=json.dumps(config), seed=config["seed"]
+    )

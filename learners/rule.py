@@ -1,0 +1,175 @@
+"""What a learning rule is: a batch of subjects who hold values and update them trial by trial."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from pwrl.errors import InputError
+from pwrl.learners import updates
+from pwrl.learners.rewards import get_reward_model
+
+if TYPE_CHECKING:
+    from pwrl.learners.settings import Settings
+
+OVERFLOW = "the values are no longer finite. Rescale the rewards, or use a smaller alpha."
+_ALL = (slice(None), slice(None))
+_MANY_STATES = 16
+_POLARITY = np.array([[1.0, -1.0], [-1.0, 1.0]])
+
+
+@dataclass(frozen=True)
+class Successor:
+    """Where a move led, as far as the agent knows."""
+
+    belief: np.ndarray
+    terminated: np.ndarray
+    gamma: float
+
+
+@dataclass
+class Trial:
+    """One trial of each subject. Every array broadcasts against (subject, state, action).
+
+    `q[taken]` is each state's value of the action taken. `target` is the reward, or in a world
+    the TD target, and `error` is that less each value.
+    """
+
+    prior: np.ndarray
+    reward: np.ndarray
+    target: np.ndarray
+    error: np.ndarray
+    alpha: np.ndarray
+    q0: np.ndarray
+    taken: tuple
+    successor: Successor | None
+    _rule: "Rule"
+
+    @cached_property
+    def log_likelihood(self) -> np.ndarray:
+        rule = self._rule
+        return rule._log_density(self.target, rule.q[self.taken], rule.variance[self.taken])
+
+    @cached_property
+    def posterior(self) -> np.ndarray:
+        return updates.posterior(self.prior[..., 0], self.log_likelihood[..., 0])[..., None]
+
+
+class Rule:
+    """Posterior weighted reinforcement learning (eq. 3.4). A subclass varies one of its methods.
+
+    `q` and `variance` have the axes (subject, state, action). The rule's own parameters are
+    attributes too, and any memory of its own is an array whose first axis is the subject.
+    """
+
+    learns_variance: ClassVar[bool] = False
+    _skips_impossible: ClassVar[bool] = False  # true if a state with a prior of 0 never changes
+
+    def __init__(self, settings: "Settings", n_subjects: int) -> None:
+        self.settings = settings
+        self.q = np.array(np.broadcast_to(settings.q0, (n_subjects, *settings.q0.shape[-2:])))
+        self.variance = np.full_like(self.q, settings.v0)
+        for name, value in settings.parameters.items():
+            setattr(self, name, np.reshape(value, (-1, 1, 1)))
+        self._log_density = get_reward_model(settings.reward_model, settings.degrees).log_density
+        self._subjects = np.arange(n_subjects)
+        self.start()
+
+    def start(self) -> None:
+        """Set up any further memory."""
+
+    def weigh(self, trial: Trial) -> np.ndarray:
+        """Each state's share of the update, which results call `posterior`."""
+        return trial.posterior
+
+    def update(self, trial: Trial, weight: np.ndarray) -> None:
+        step = trial.alpha * weight * trial.error
+        if self.settings.tied:
+            polarity = _POLARITY[trial.taken[2]][..., None]
+            self.q += (polarity * step).sum(1, keepdims=True) * _POLARITY
+        else:
+            self.q[trial.taken] += step
+
+    def _action_values(self, belief: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each action's value and variance, weighted by the belief over states."""
+        possible = self._possible(belief)
+        row = belief[possible][:, None, :]
+        return (row @ self.q[possible])[:, 0], (row @ self.variance[possible])[:, 0]
+
+    def _learn(
+        self,
+        prior: np.ndarray,
+        action: np.ndarray,
+        reward: np.ndarray,
+        successor: Successor | None = None,
+        feedback: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Update the values; return the weight that each state got, and its prediction error."""
+        if feedback is not None and not feedback.all():
+            return self._learn_if(feedback, prior, action, reward, successor)
+        target = self._target(reward, successor)[:, None]
+        error = target - self.q[self._subjects, :, action]
+        possible = self._possible(prior) if self._skips_impossible else _ALL
+        taken: tuple = (self._subjects, slice(None), action, None)
+        if possible is not _ALL:
+            taken = (*possible, action[:, None], None)
+        alpha = np.where(reward > 0, self.settings.alpha, self.settings.alpha_unrewarded)
+        columns = (prior[possible], reward[:, None], target, error[possible], alpha[:, None])
+        trial = Trial(*(x[..., None] for x in columns), self.settings.q0, taken, successor, self)  # type: ignore[arg-type,call-arg]
+        share, weight = self.weigh(trial), np.zeros_like(prior)
+        weight[possible] = share[..., 0]
+        self.update(trial, share)
+        return weight, error
+
+    def _learn_if(
+        self, feedback: np.ndarray, prior: np.ndarray, *outcome: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Let everyone learn, and then put back the memory of those who had no feedback."""
+        memory = {
+            name: value[~feedback]
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray) and value.shape[:1] == feedback.shape
+        }
+        weight, error = self._learn(prior, *outcome)
+        for name, before in memory.items():
+            getattr(self, name)[~feedback] = before
+        return np.where(feedback[:, None], weight, prior), error * feedback[:, None]
+
+    def _possible(self, belief: np.ndarray) -> tuple:
+        """An index of enough (subject, state) to hold all of the belief; in a grid, very few."""
+        if belief.shape[-1] < _MANY_STATES:
+            return _ALL
+        impossible = belief == 0
+        most = belief.shape[-1] - impossible.sum(-1).min()
+        return self._subjects[:, None], impossible.argsort(-1, kind="stable")[:, :most]
+
+    def _target(self, reward: np.ndarray, successor: Successor | None) -> np.ndarray:
+        if successor is None:
+            return reward
+        possible = self._possible(successor.belief)
+        future = (successor.belief[possible] * self.q[possible].max(-1)).sum(-1)
+        return reward + successor.gamma * np.where(successor.terminated, 0, future)
+
+
+def rule_from(function: Callable[..., Any], parameters: list[str]) -> type[Rule]:
+    """A rule whose update is `function(q, trial, **parameters)`, which returns the new `q`."""
+    try:
+        inspect.signature(function).bind(None, None, **dict.fromkeys(parameters))
+    except TypeError as error:
+        wanted = ", ".join(["q", "trial", *parameters])
+        raise InputError(f"A rule is a subclass of Rule, or a function of ({wanted}).") from error
+
+    class FunctionRule(Rule):
+        def update(self, trial: Trial, weight: np.ndarray) -> None:
+            q = function(self.q.copy(), trial, **{name: getattr(self, name) for name in parameters})
+            if np.shape(q) != self.q.shape:
+                raise InputError(
+                    f"The rule {self.settings.rule!r} must return the new q, with the axes "
+                    f"(subject, state, action): the shape {self.q.shape}, not {np.shape(q)}."
+                )
+            self.q = np.array(q, float)
+
+    return FunctionRule

@@ -1,0 +1,173 @@
+"""The learning rules by name: the built-in ones, and those that users add."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pwrl._fields import check_instance, check_number
+from pwrl.errors import InputError
+from pwrl.learners import updates
+from pwrl.learners.rule import Rule, Successor, Trial, rule_from
+
+if TYPE_CHECKING:
+    from pwrl.learners.settings import Settings
+
+_TAKEN = ("q", "variance", "settings", "alpha", "alpha_unrewarded", "beta", "q0", "stickiness")
+
+
+@dataclass(frozen=True)
+class Entry:
+    rule: type[Rule]
+    parameters: dict[str, tuple[float, float, float]]  # each a default, a lowest and a highest
+
+
+RULES: dict[str, Entry] = {}
+
+
+def add_rule(
+    name: str, rule: type[Rule] | Callable[..., Any], **parameters: tuple[float, float, float]
+) -> None:
+    """Teach the reference algorithms a learning rule, for use as `Learner(name)`.
+
+    `rule` is a subclass of `Rule`, or a function `(q, trial, **parameters)` that returns the new
+    values. Each parameter is given as (default, lowest, highest), and `fit` estimates it.
+    """
+    check_instance("The rule's name", name, str, "text")
+    if name in RULES and RULES[name].rule.__module__ == __name__:
+        raise InputError(f"{name!r} is a built-in rule. Choose another name.")
+    for parameter, numbers in parameters.items():
+        if parameter in _TAKEN or hasattr(Rule, parameter) or parameter.startswith("_"):
+            raise InputError(f"The parameter name {parameter!r} is taken. Choose another.")
+        if np.shape(numbers) != (3,):
+            raise InputError(f"Give {parameter} as (default, lowest, highest), not {numbers!r}.")
+        low = check_number(f"The lowest {parameter}", numbers[1])
+        high = check_number(f"The highest {parameter}", numbers[2], above=low)
+        check_number(f"The default {parameter}", numbers[0], low, high)
+    if not (isinstance(rule, type) and issubclass(rule, Rule)):
+        rule = rule_from(rule, list(parameters))
+    RULES[name] = Entry(rule, parameters)
+
+
+def make_agent(settings: "Settings", n_subjects: int) -> Rule:
+    return RULES[settings.rule].rule(settings, n_subjects)
+
+
+class Pwrl(Rule):
+    _skips_impossible = True
+
+
+class WinnerTakesAll(Pwrl):
+    """Eq. 3.1. It also takes the likeliest next state for certain."""
+
+    def weigh(self, trial: Trial) -> np.ndarray:
+        return updates.winner(trial.prior[..., 0])[..., None]
+
+    def _target(self, reward: np.ndarray, successor: Successor | None) -> np.ndarray:
+        certain = successor and replace(successor, belief=updates.winner(successor.belief))
+        return super()._target(reward, certain)
+
+
+class ConfidenceWeighted(Pwrl):
+    """Eq. 3.2."""
+
+    def weigh(self, trial: Trial) -> np.ndarray:
+        return trial.prior
+
+
+class OnlineEm(Pwrl):
+    """Eq. 5.2. Its steps can exceed the error, and so leave the range of the mean."""
+
+    def weigh(self, trial: Trial) -> np.ndarray:
+        return updates.online_em_weight(trial.prior, trial.posterior)
+
+
+class VarianceLearner(Pwrl):
+    """PWRL with the variance estimate of section 4."""
+
+    learns_variance = True
+
+    def update(self, trial: Trial, weight: np.ndarray) -> None:
+        super().update(trial, weight)
+        variance = self.variance[trial.taken]
+        moved = variance + trial.alpha * weight * (trial.error**2 - variance)
+        self.variance[trial.taken] = np.maximum(moved, self.settings.variance_floor)
+
+
+class SwitchDetector(Rule):
+    """PWRL with the cumulative-sum test that section 7.1 proposes.
+
+    Each pair of states sums the evidence that their values are swapped, floored at zero. When a
+    sum reaches the threshold the pair is swapped back. Successive swaps undo any permutation.
+    """
+
+    def start(self) -> None:
+        n_subjects, n_states = self.q.shape[:2]
+        self._sums = np.zeros((n_subjects, n_states, n_states))
+
+    def update(self, trial: Trial, weight: np.ndarray) -> None:
+        evidence = updates.swap_evidence(trial.prior[..., 0], trial.log_likelihood[..., 0])
+        self._sums = np.maximum(self._sums + evidence, 0)
+        super().update(trial, weight)
+        for subject in np.flatnonzero(self._sums.max((1, 2)) >= self.settings.switch_threshold):
+            pair = list(np.unravel_index(self._sums[subject].argmax(), self._sums.shape[1:]))
+            self.q[subject, pair] = self.q[subject, pair[::-1]]
+            self._sums[subject] = 0
+
+
+class BayesianQ(Pwrl):
+    """Da Silva's (2020) Gaussian Bayesian Q-learning, shared among states by their posterior.
+
+    With a certain state it is the article's update, its quirks included (docs/tasks.md).
+    """
+
+    learns_variance = True
+    # Both are in the rewards' unit, squared.
+    drift = 0.001  # added to each prior variance; without it learning stops early
+    _GOAL_VARIANCE = 1.0
+
+    def start(self) -> None:
+        self._count, self._mean, self._squares = np.zeros((3, *self.q.shape))
+
+    def weigh(self, trial: Trial) -> np.ndarray:
+        noise = self._reward_variance(trial.taken, trial.prior, trial.reward)
+        if successor := trial.successor:
+            noise += successor.gamma * self._next_variance(successor, trial.reward)[:, None, None]
+        spread = self.variance[trial.taken] + self.drift * self.settings.reward_unit**2
+        self._gain, self._noise = spread / (spread + noise), noise
+        log_likelihood = self._log_density(trial.target, self.q[trial.taken], spread + noise)
+        return updates.posterior(trial.prior[..., 0], log_likelihood[..., 0])[..., None]
+
+    def update(self, trial: Trial, weight: np.ndarray) -> None:
+        gain, noise = vars(self).pop("_gain"), vars(self).pop("_noise")
+        self.q[trial.taken] += weight * gain * trial.error
+        self.variance[trial.taken] += weight * (gain * noise - self.variance[trial.taken])
+
+    def _reward_variance(self, taken: tuple, share: np.ndarray, reward: np.ndarray) -> np.ndarray:
+        """Welford's running variance with fractional counts; the first reward counts twice."""
+        seen = self._count[taken] > 0
+        mean = np.where(seen, self._mean[taken], reward)
+        count = np.where(seen, self._count[taken], share) + share
+        deviation, divisor = reward - mean, np.maximum(count, 1e-300)
+        mean += share * deviation / divisor
+        squares = self._squares[taken] + share * deviation * (reward - mean)
+        self._count[taken], self._mean[taken], self._squares[taken] = count, mean, squares
+        return squares / divisor
+
+    def _next_variance(self, successor: Successor, reward: np.ndarray) -> np.ndarray:
+        possible = self._possible(successor.belief)
+        best = self.q[possible].argmax(-1)[..., None]
+        of_best = np.take_along_axis(self.variance[possible], best, -1)[..., 0]
+        expected = (successor.belief[possible] * of_best).sum(-1)
+        at_goal = self._GOAL_VARIANCE * self.settings.reward_unit**2
+        return np.where(successor.terminated & (reward.ravel() > 0), at_goal, expected)
+
+
+add_rule("winner-takes-all", WinnerTakesAll)
+add_rule("confidence-weighted", ConfidenceWeighted)
+add_rule("pwrl", Pwrl)
+add_rule("pwrl-variance", VarianceLearner)
+add_rule("pwrl-cusum", SwitchDetector)
+add_rule("online-em", OnlineEm)
+add_rule("bayesian-q", BayesianQ)

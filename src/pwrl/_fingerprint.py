@@ -1,0 +1,117 @@
+"""Digests of code, so that saved work is never reused after what made it has changed."""
+
+import functools
+import hashlib
+import sys
+import sysconfig
+from collections import deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+@functools.cache
+def source_digest(*folders: Path) -> str:
+    """A digest of the Python and C++ files below some folders."""
+    files = sorted(
+        x for folder in folders for x in folder.rglob("*") if x.suffix in (".py", ".cpp")
+    )
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def package_digest() -> str:
+    """A digest of all of pwrl's code that computes."""
+    root = Path(__file__).parent
+    folders = [
+        Path(sys.modules[f"pwrl.{x}"].__path__[0]) for x in ("circuit", "learners", "experiments")
+    ]
+    return source_digest(*folders) + hashlib.sha256((root / "_streams.py").read_bytes()).hexdigest()
+
+
+def is_users(module: ModuleType | None) -> bool:
+    """Whether a module is a script, notebook or file of the user's, and no installed package."""
+    if module is None or module.__name__.partition(".")[0] == "pwrl":
+        return False
+    file = getattr(module, "__file__", None)
+    return not file.startswith(_LIBRARIES) if file else module.__name__ == "__main__"
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of a value, with the code of its functions and classes and all that they name."""
+    return hashlib.sha256("\0".join(_spell_out(value, {})).encode()).hexdigest()
+
+
+def users_modules(value: Any) -> set[str]:
+    """The user's own modules that a value's functions and classes come from, or use."""
+    seen: dict[int, Any] = {}
+    deque(_spell_out(value, seen), maxlen=0)
+    code = [x for x in seen.values() if isinstance(x, FunctionType | type | ModuleType)]
+    names = {x.__name__ if isinstance(x, ModuleType) else x.__module__ for x in code}
+    return {name for name in names - {"__main__"} if is_users(sys.modules.get(name))}
+
+
+def _spell_out(value: Any, seen: dict[int, Any]) -> Iterator[str]:
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        yield f"{value.dtype}{value.shape}{hashlib.sha256(value.tobytes()).hexdigest()}"
+    elif isinstance(value, str | bytes | int | float | complex | np.generic | range | None):
+        yield repr(value)
+    elif isinstance(value, list | tuple) and all(type(item) is float for item in value):
+        yield repr(value)
+    # Equal tuples may or may not be one object, so they are spelt out each time. Code may loop.
+    elif isinstance(value, tuple) or id(value) not in seen:
+        seen[id(value)] = value
+        yield f"({type(value).__qualname__}"
+        for item in _contents(value):
+            yield from _spell_out(item, seen)
+        yield ")"
+
+
+def _contents(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return [x for key in sorted(value, key=str) for x in (key, value[key])]
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
+        return sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_consts, value.co_names]
+    if isinstance(value, FunctionType):
+        closure = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, closure, _globals(value)]
+    if isinstance(value, type):
+        is_library = value.__module__ in sys.modules and not is_users(sys.modules[value.__module__])
+        members = {k: v for k, v in vars(value).items() if not k.startswith("__") or callable(v)}
+        # A library's own class is fixed by its version, unless it was made around a user's code.
+        is_fixed = is_library and "<locals>" not in value.__qualname__
+        return [value.__qualname__] + ([] if is_fixed else [value.__bases__, members])
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, property):
+        return [value.fget]
+    if isinstance(value, functools.cached_property):
+        return [value.func]
+    if isinstance(value, ModuleType | np.ufunc):
+        return [value.__name__]
+    own = [getattr(value, name, None) for name in ("__name__", "__wrapped__", "__dict__")]
+    return [type(value), *own]
+
+
+def _globals(function: FunctionType) -> dict[str, Any]:
+    """What a user's function reads from its own module, and from the user's other modules."""
+    module = sys.modules.get(function.__module__ or "")
+    if module and not is_users(module):
+        return {}
+    names, codes = set(), [function.__code__]
+    for code in codes:
+        names |= set(code.co_names)
+        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    found = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+    for key, other in list(found.items()):
+        if isinstance(other, ModuleType) and is_users(other):
+            found |= {f"{key}.{name}": vars(other)[name] for name in names & vars(other).keys()}
+    return found
