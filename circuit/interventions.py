@@ -22,27 +22,26 @@ from pwrl.circuit.description.parts import (
 from pwrl.errors import InputError, unknown
 
 
-def _trials() -> Any:
+def some_trials() -> Any:
     return numbers(None, 0, whole=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Intervention(Checked):
-    """Base of the interventions. `trials` and `labels` limit one to some trials."""
+    """Base of the interventions. `trials` and `labels` limit one to some trials.
+
+    None acts in a warm-up, so a circuit meets it as a settled animal would.
+    """
 
     labels: Sequence[str] | None = several(None)
 
     def _apply(self, d: Description, name: str) -> Description:
         """The description with this change, whose new parts have the prefix `name`."""
-        return self._change(d.add(Input(f"{name}_on") if self._is_limited else _always(name)), name)
+        return self._change(d.add(Input(f"{name}_on")), name)
 
     def _change(self, d: Description, name: str) -> Description:
         """As `_apply`, where `NAME_on` is 1 on the trials that it reaches."""
         raise NotImplementedError
-
-    @property
-    def _is_limited(self) -> bool:
-        return self.labels is not None or getattr(self, "trials", None) is not None
 
     def _reaches(self, trials: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return _among(trials, getattr(self, "trials", None)) & _among(labels, self.labels)
@@ -67,7 +66,7 @@ class Scale(Intervention):
     target: str = text(REQUIRED)
     factor: float = number(REQUIRED, 0)
     _: KW_ONLY
-    trials: Sequence[int] | None = _trials()
+    trials: Sequence[int] | None = some_trials()
 
     def _change(self, d: Description, name: str) -> Description:
         return _scale(d.add(Parameter(name, self.factor)), self.target, _factor(name, name))
@@ -87,7 +86,7 @@ class Stimulate(Intervention):
     channels: Sequence[int] | None = numbers(None, 0, whole=True)
     phase: str | None = text(None)
     window: Sequence[float] | None = numbers(None, 0)
-    trials: Sequence[int] | None = _trials()
+    trials: Sequence[int] | None = some_trials()
     _: KW_ONLY
     rate: float | None = number(None, above=0)
     width: float | None = number(None, above=0)
@@ -100,10 +99,6 @@ class Stimulate(Intervention):
             raise InputError("Pulses need a rate (Hz) and a width (ms) of at most their period.")
         if self.waveform == ():
             raise InputError("Stimulate.waveform is empty. Give at least one factor.")
-
-    @property
-    def _is_limited(self) -> bool:
-        return True  # it follows the trials, so it is never part of a warm-up
 
     def _change(self, d: Description, name: str) -> Description:
         population, steps = d.find(Population, self.population), self._steps(d)
@@ -122,15 +117,8 @@ class Stimulate(Intervention):
         middle = f"(time + dt / 2 - {name}_onset)"  # of the step, so that rounding decides nothing
         factors = [name, f"{name}_on", f"({middle} > 0)", f"({middle} < {name}_length)"]
         if self.rate and self.width:
-            # A step gets the share of it that pulses cover, so their charge suits any dt.
-            period, width = f"{name}_period", f"{name}_width"
-            d = d.add(Parameter(period, 1000 / self.rate), Parameter(width, self.width))
-            late, early = (
-                f"(floor({t} / {period}) * ({width} - {period}) + {t}"
-                f" - rectify({t} - floor({t} / {period}) * {period} - {width}))"
-                for t in (f"({middle} + dt / 2)", f"({middle} - dt / 2)")
-            )
-            factors.append(f"({late} - {early}) / dt")
+            d, train = pulses(d, name, self.rate, self.width, f"(time - {name}_onset)")
+            factors.append(train)
         if self.waveform:
             d = d.add(Table(f"{name}_waveform", np.array(self.waveform)))
             factors.append(
@@ -167,7 +155,7 @@ class Dopamine(Intervention):
     negative: float = number(1.0, 0)
     offset: float = number(0.0)
     shared: bool = flag(False)
-    trials: Sequence[int] | None = _trials()
+    trials: Sequence[int] | None = some_trials()
 
     def _change(self, d: Description, name: str) -> Description:
         d = d.add(
@@ -205,7 +193,7 @@ class Delay(Intervention):
     projection: str = text(REQUIRED)
     ms: float = number(REQUIRED, 0, 1000)
     _: KW_ONLY
-    trials: Sequence[int] | None = _trials()
+    trials: Sequence[int] | None = some_trials()
 
     def _change(self, d: Description, name: str) -> Description:
         d.steps(self.ms, "Delay.ms")
@@ -213,7 +201,7 @@ class Delay(Intervention):
             self.projection, delay=(d.find(Projection, self.projection).delay or 0) + self.ms
         )
         spared = Shortcut(f"{name}_spared", self.projection, f"(1 - {name}_on) * {name}")
-        return d.add(Parameter(name, self.ms), spared) if self._is_limited else d
+        return d.add(Parameter(name, self.ms), spared)
 
 
 @dataclass(frozen=True)
@@ -228,7 +216,7 @@ class Noise(Intervention):
     sd: float = number(REQUIRED, 0)
     interval: float = number(1.0, above=0)
     _: KW_ONLY
-    trials: Sequence[int] | None = _trials()
+    trials: Sequence[int] | None = some_trials()
 
     def _change(self, d: Description, name: str) -> Description:
         for target in dict.fromkeys(self.populations):
@@ -251,12 +239,22 @@ class Noise(Intervention):
         return Input(name, population.channels, every=self.interval, draw=draw)
 
 
+def pulses(
+    d: Description, name: str, rate: float, width: float, clock: str
+) -> tuple[Description, str]:
+    """An expression for the share of each step that pulses cover, so their charge suits any dt."""
+    period, pulse = f"{name}_period", f"{name}_width"
+    late, early = (
+        f"(floor({t} / {period}) * {pulse} + minimum({t} - floor({t} / {period}) * {period}, {pulse}))"
+        for t in (f"({clock} + dt)", clock)
+    )
+    return d.add(
+        Parameter(period, 1000 / rate), Parameter(pulse, width)
+    ), f"({late} - {early}) / dt"
+
+
 def _among(values: np.ndarray, wanted: Sequence[Any] | None) -> np.ndarray:
     return np.ones(values.shape, bool) if wanted is None else np.isin(values, wanted)
-
-
-def _always(name: str) -> Parameter:
-    return Parameter(f"{name}_on", 1)
 
 
 def _factor(name: str, factor: str) -> str:

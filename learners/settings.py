@@ -29,6 +29,7 @@ class Settings:
     tied: bool
     switch_threshold: float
     parameters: dict[str, Any]
+    value_range: tuple[float, float]  # the lowest and highest value that is to be expected
     reward_unit: float  # what floors, ties and tolerances are relative to
 
 
@@ -58,5 +59,10 @@ def complete(learner: Learner, n_states: int, n_actions: int, **defaults: Any) -
         )
     if learner.tied and values["reward_model"] == "bernoulli" and not np.allclose(q0.sum(-1), 1):
         raise InputError("Tied Bernoulli values are each other's complement. Use a q0 of 0.5.")
+    reached = [q0.min(), q0.max(), *values.get("value_range", ())]
+    is_bounded = np.isfinite(model.bounds).all()
+    values["value_range"] = (
+        model.bounds if is_bounded else (float(min(reached)), float(max(reached)))
+    )
     values["q0"] = q0
     return Settings(**values)

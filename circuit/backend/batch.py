@@ -74,6 +74,11 @@ class Batch:
             trials = range(start, min(start + chunk_trials, 0))
             self._run(program, self._values(trials, None, {}, steps), kept)
 
+    def culprit(self) -> str | None:
+        """The first part whose state is no longer finite."""
+        lost = (name for name, values in self._state.items() if not np.isfinite(values).all())
+        return next((name.partition("__")[0] for name in lost), None)
+
     def _values(
         self, trials: range, inputs: Arrays | None, periods: Mapping[str, int], trial_steps: int
     ) -> Arrays:
@@ -81,6 +86,7 @@ class Batch:
         steps = {f"{name}__every": periods.get(name, run_steps) for name in self._structure.state}
         sample_steps = math.gcd(*steps.values())
         steps |= {
+            "warming_up": int(trials.start < 0),
             "pwrl_trial_steps": trial_steps,
             "pwrl_run_steps": run_steps,
             "pwrl_sample_steps": sample_steps,

@@ -115,7 +115,12 @@ class Lowering:
         d, s = self.description, self.structure
         for name in ("now", "ended", "opens", "changes", "tick_steps", "sample_steps", "run_steps"):
             self._give(f"pwrl_{name}", 0)
-        for name, value in {"dt": d.dt, "pwrl_trial": 0, "pwrl_trial_steps": d.trial_steps}.items():
+        for name, value in {
+            "dt": d.dt,
+            "warming_up": 0,
+            "pwrl_trial": 0,
+            "pwrl_trial_steps": d.trial_steps,
+        }.items():
             self._give(name, value)
         s.closing.append(Assignment("pwrl_ended", "int(pwrl_now == pwrl_trial_steps)"))
         s.stepping.append(Assignment("pwrl_now", "pwrl_now + 1"))
@@ -174,7 +179,7 @@ class Lowering:
             self._keep(name, scope)
         self._keep(x, scope, part.start)
         if part.transfer:
-            rate = substitute(part.transfer, {"x": x})
+            rate, drive = (substitute(text, {"x": x}) for text in (part.transfer, drive))
         else:
             drive = f"rectify({drive})"
         s.slopes[x] = self._translate(f"({drive} - {x}) / {tau}")

@@ -180,6 +180,6 @@ class Runner:
         reasons = [(check.cause, check.remedy) for check in self.description.all(Check).values()]
         for name in (*lowering.sums, *lowering.reported):
             faults[~np.isfinite(ends[name]).reshape(*lead, -1).all(-1)] = len(reasons)
-        reasons.append(("a rate or weight is not finite", _NOT_FINITE))
+        reasons.append((f"{batch.culprit() or 'a read-out'} is not finite", _NOT_FINITE))
         values = inputs | {name: ends[name] for name in lowering.reported}
         return Chunk(subjects, trials, values, rates, faults, reasons)

@@ -121,7 +121,8 @@ def scope_of(node: ast.AST, look_up: Callable[[str], Scope], tables: Iterable[st
         function, children = ast.unparse(node.func), list(node.args)
         if function in POOLINGS:
             inner = scope_of(children[0], look_up, tables)
-            return tuple(axis for axis in inner if axis not in pooled_axes(node, inner))
+            # Each subject has its own sum: Brian2 would move a shared one out of its loop.
+            return join({*inner, "subject"} - {*pooled_axes(node, inner)})
         arities = FUNCTIONS | dict.fromkeys(tables, 2)
         if function not in arities:
             raise unknown("function", function, [*FUNCTIONS, *POOLINGS])

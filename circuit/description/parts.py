@@ -104,7 +104,7 @@ class Parameter(Named):
 class Population(Named):
     """Rate units: tau d(rate)/dt = -rate + max(drive, 0).
 
-    With a `transfer`, tau dx/dt = -x + drive, and the rate is max(transfer, 0), an expression of
+    With a `transfer`, tau dx/dt = -x + drive, and the rate is max(transfer, 0), both of which can use
     `x`. With `neurons`, each channel's rate (in Hz) has the Poisson noise of so many cells.
     `channels` is "state", "action", both, or a number.
     """

@@ -54,7 +54,7 @@ class Scopes:
         self._description = d = description
         self._tables = list(d.all(Table))
         self.sizes = {"state": d.n_states, "action": d.n_actions}
-        self.of: dict[str, Scope] = {"time": (), "dt": ()}
+        self.of: dict[str, Scope] = {"time": (), "dt": (), "warming_up": ()}
         self.of |= {f"{name}_{x}": () for name in d.timeline for x in ("on", "duration")}
         for part in d.parts:
             self._declare(part)
@@ -168,7 +168,7 @@ class Scopes:
 
     def _check_drive(self, part: Population | Trace) -> None:
         d, own = self._description, self.of[part.name]
-        ports = self._ports(part)
+        ports = self._ports(part) | ({"x": own} if getattr(part, "transfer", None) else {})
         self._require_within(part, self.expression(part.drive, xi=own, **ports), "drive")
         if isinstance(part, Trace):
             return

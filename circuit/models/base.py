@@ -45,6 +45,7 @@ class BaseCircuit(Checked):
     replaced: Sequence[Any] = _edits()
     removed: Sequence[str] = several(())
 
+    _is_exact: ClassVar[bool] = True  # whether it is held to the algorithm on every trial
     # The stages round which a difference between channels travels, and so is integrated.
     _LOOP: ClassVar[tuple[str, ...]] = ("cortex", "striatum", "output", "thalamus")
 
@@ -168,7 +169,12 @@ def _require_readouts(d: Description, setting: Setting) -> None:
 def _kinds_of_task(dt: float) -> list[Setting]:
     """Between them, these settings give a circuit every part that it can have."""
     learner: dict[str, Any] = dict.fromkeys(LEARNER_NUMBERS, 1.0)
-    learner |= {"q0": np.zeros((2, 2)), "reward_model": "normal", "tied": False}
+    learner |= {
+        "q0": np.zeros((2, 2)),
+        "reward_model": "normal",
+        "tied": False,
+        "value_range": (0, 1),
+    }
     plain, full = (learner | {"rule": rule} for rule in ("pwrl", "pwrl-variance"))
     row, square, cube = (np.ones((2,) * n) for n in (1, 2, 3))
     world = WorldTables(*[row] * 4, *[cube] * 4, row, row, *[square] * 3, cube, row, 1, 1, True)  # type: ignore[arg-type,call-arg]

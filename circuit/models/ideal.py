@@ -24,8 +24,6 @@ from pwrl.circuit.models.setting import Evidence, Setting
 from pwrl.circuit.models.surprise import surprise
 from pwrl.errors import InputError
 
-_OPPONENTS = {"plus": "", "minus": "-"}  # a rate cannot be negative, so a signed value is a pair
-
 
 @dataclass(frozen=True, kw_only=True)
 class Circuit(BaseCircuit):
@@ -137,7 +135,7 @@ def _evidence(c: Circuit, evidence: Evidence) -> Iterator[Part]:
     weighted by their time constants hold all the evidence so far, and ringing moves all channels
     alike, so the decision is read from the differences in that sum.
     """
-    for half, sign in _OPPONENTS.items():
+    for half, sign in pieces.OPPONENTS.items():
         units = f"evidence_{half}"
         yield Population(units, c.tau_sensory, f"{sign}sampling * (momentary - input)")
         yield Projection("belief", units, "momentary", pattern="pooled")
@@ -178,12 +176,12 @@ def _td_target(c: Circuit) -> Iterator[Part]:
     """In a world, the reward's place is taken by the reward plus the next state's value."""
     yield pieces.next_weight("hold")
     yield Latch("prospect", "total(next_weight * -least(-q, action))", "hold")
-    for half, sign in _OPPONENTS.items():
+    for half, sign in pieces.OPPONENTS.items():
         value, target = f"next_value_{half}", f"target_{half}"
         yield Population(value, c.tau_striatum, f"{sign}outcome_on * prospect", channels=1)
         yield Population(target, c.tau_dopamine, f"{sign}outcome_on * (reward + input)", channels=1)
         yield from (
-            Projection(f"next_value_{x}", target, f"{y}gamma") for x, y in _OPPONENTS.items()
+            Projection(f"next_value_{x}", target, f"{y}gamma") for x, y in pieces.OPPONENTS.items()
         )
         for reader in ("surprise", "dopamine_burst", "dopamine_dip"):
             yield Projection(target, reader, f"{sign}1", port="target")
@@ -199,7 +197,9 @@ def _likelihood(c: Circuit, setting: Setting) -> Iterator[Part]:
     yield Latch("expected", "total(q * chosen, action)", "hold")
     mismatch = surprise(setting, "target" if setting.world else "reward")
     lifted = "reward_on * feedback * (1 - shut) * (c2 + input)"
-    yield Population("surprise", c.tau_likelihood, f"outcome_on * (c2 + ({mismatch}) + input)")
+    yield Population(
+        "surprise", c.tau_likelihood, f"where(outcome_on, c2 + ({mismatch}), 0) + input"
+    )
     yield Population("likelihood_pool", c.tau_likelihood, "least(input + 1e30 * shut)", channels=1)
     yield Population("likelihood", c.tau_likelihood, lifted)
     yield Projection("surprise", "likelihood_pool")

@@ -133,7 +133,7 @@ def _audit(setting: Setting) -> Iterator[Part]:
     yield Check(
         "log_prior_wrong",
         f"{missed} and total(true_posterior * abs(prior_error)) > tolerance",
-        "the cortex did not hold the logarithm of a small prior that the reward then favoured",
+        "the loop did not hold the prior as exactly as this reward needs",
         "Lengthen Circuit.stimulus, or raise Circuit.c1 and Circuit.c2.",
     )
     # Tied values take the errors of two states.

@@ -26,13 +26,17 @@ def surround(own: Sequence[Any], setting: Setting) -> tuple[Any, ...]:
 def _opening(setting: Setting) -> Iterator[Part]:
     for axis, size in zip(("state", "action"), setting.shape, strict=True):
         yield Parameter(f"{axis}_index", np.arange(size), channels=axis)
+        yield Parameter(f"n_{axis}s", size)
     for name in (*LEARNER_NUMBERS, "q0"):
         value = setting.learner[name]
         axes = ("subject", "state", "action") if name == "q0" else ("subject",)
         yield Parameter(name, value, channels=axes[len(axes) - np.ndim(value) :])
     yield Input("reward_shown")
     yield Latch("feedback", "reward_shown")
-    yield Input("handicap", "action") if setting.chooses else Input("action")
+    if setting.chooses:
+        yield from (Input(name, "action") for name in ("offered", "handicap"))
+    else:
+        yield Input("action")
     if setting.world:
         yield from world.episodes(setting.world)
         return

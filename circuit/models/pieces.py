@@ -6,6 +6,7 @@ from pwrl.circuit.description.parts import Latch, Parameter, Part, Projection, R
 from pwrl.circuit.models.setting import Evidence, Setting
 
 TIE = 1e-9  # activities that differ by less count as equal, and the first channel wins
+OPPONENTS = {"plus": "", "minus": "-"}  # a rate cannot be negative, so a signed value is a pair
 
 # The loop of Larsen et al.'s figure 6. With unit weights, eqs. 6.3-6.8 are its steady states.
 LOOP = (

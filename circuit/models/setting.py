@@ -45,12 +45,13 @@ class WorldTables:
 
 @dataclass(frozen=True)
 class Setting:
-    """`learner` has the fields of a `Learner`, with none left open, and `reward_unit`."""
+    """`learner` has the fields of a `Learner`, with none left open, `reward_unit` and `value_range`."""
 
     learner: Mapping[str, Any]
     chooses: bool = False
     evidence: Evidence | None = None
     world: WorldTables | None = None
+    beta: float | None = None  # of a softmax policy
 
     @property
     def shape(self) -> tuple[int, int]:

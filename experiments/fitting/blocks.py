@@ -43,7 +43,13 @@ def settings_for(learner: Learner, trials: Trials) -> Settings:
             "Tied values mirror each other about q0. Give the rewards' midpoint as q0."
         )
     q0 = _DEFAULT_Q0.get(learner.reward_model or "", 0.0)
-    return complete(learner, len(trials.states), len(trials.actions), q0=q0)
+    return complete(
+        learner,
+        len(trials.states),
+        len(trials.actions),
+        q0=q0,
+        value_range=(trials.reward.min(), trials.reward.max()),
+    )
 
 
 def with_values(settings: Settings, values: Arrays, subjects: Any = slice(None)) -> Settings:

@@ -32,6 +32,11 @@ VARIABLES = {
     "feedback": Variable(
         (), bool, "whether the reward was shown, so that it could be learned from"
     ),
+    "responded": Variable(
+        (), bool, "whether a motor unit reached its threshold before the deadline"
+    ),
+    "reaction_time": Variable((), float, "time until it did (ms); NaN without a response"),
+    "belief_sum": Variable((), float, "sum of the beliefs that gated plasticity"),
     "true_state": Variable((), np.int32, "state that the reward came from"),
     "in_range": Variable((), bool, "whether the circuit stayed within its operating range"),
     "own_action": Variable((), np.int32, "action that the algorithm would have taken"),
@@ -111,6 +116,8 @@ class Collector:
             array = self._padded(self._arrays[name], -1 if shown in MOVE_LABELS else np.nan)
             variables[shown] = (("subject", "trial", *axes), array, {"long_name": meaning})
         result = xr.Dataset(variables)
+        if "responded" in result and "reaction_time" in result:
+            result["reaction_time"] = result["reaction_time"].where(result["responded"] == 1)
         result["final_q"] = (("subject", "state", "action"), self._final_q)
         result.update(self._task._annotations(result))
         if (labels := self._task.trial_labels(range(result.sizes["trial"]))) is not None:

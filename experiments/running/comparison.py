@@ -67,7 +67,7 @@ def run_both(
     leader = {"action": driver["choice"].to_numpy()}
     if "decision_time" in driver:
         leader["decision_time"] = driver["decision_time"].to_numpy()
-        leader["led"] = np.zeros(driver["decision_time"].shape)
+        leader["led"] = np.full(driver["decision_time"].shape, not experiment.circuit._is_exact)
     follower = run(as_algorithm(experiment), workers, progress, leader)
 
     result = driver.assign_coords(engine=list(ENGINES)).assign_attrs(kind="comparison")

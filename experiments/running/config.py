@@ -12,9 +12,11 @@ from pwrl._fields import Checked, build, check_keys, field_names
 from pwrl._system import PathLike
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.parts import PUBLIC_PARTS
+from pwrl.circuit.disease import DeepBrainStimulation, Depletion, Levodopa
 from pwrl.circuit.interventions import Delay, Dopamine, Noise, Scale, Stimulate
 from pwrl.circuit.models.base import CustomCircuit
 from pwrl.circuit.models.ideal import Circuit
+from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.experiment import Experiment
@@ -37,7 +39,7 @@ KINDS: dict[str, dict[str, type[Checked]]] = {
         "schedule": Schedule,
         "world": World,
     },
-    "circuit": {"ideal": Circuit, "custom": CustomCircuit},
+    "circuit": {"ideal": Circuit, "physiological": PhysiologicalCircuit, "custom": CustomCircuit},
     "parts": {kind.__name__.lower(): kind for kind in PUBLIC_PARTS},
     "policy": {
         "epsilon-greedy": EpsilonGreedy,
@@ -52,6 +54,9 @@ KINDS: dict[str, dict[str, type[Checked]]] = {
         "dopamine": Dopamine,
         "delay": Delay,
         "noise": Noise,
+        "depletion": Depletion,
+        "levodopa": Levodopa,
+        "deep-brain-stimulation": DeepBrainStimulation,
     },
 }
 _KIND_NAMES = {kind: name for section in KINDS.values() for name, kind in section.items()}

@@ -78,7 +78,9 @@ class Experiment(Checked):
         """The draws as the circuit takes them."""
         draws, lead = self.draw(subjects, trials), (len(subjects), len(trials))
         if self.task._chooses:
-            draws["handicap"] = handicaps(self.policy, draws["lots"], draws.get("offered"))
+            offered = draws.get("offered")
+            draws["handicap"] = handicaps(self.policy, draws["lots"], offered)
+            draws["offered"] = np.ones(draws["handicap"].shape) if offered is None else offered
         labels = self.task.trial_labels(trials)
         numbers = np.broadcast_to(trials, lead)
         draws |= switches(self.interventions, numbers, np.asarray("" if labels is None else labels))
@@ -92,7 +94,8 @@ class Experiment(Checked):
                 f"The circuit cannot follow {policy}, only Softmax and EpsilonGreedy without "
                 "decay. Use the algorithm engine."
             )
-        setting = Setting(vars(self.settings), task._chooses, task._evidence, task._world)
+        beta = policy.beta if isinstance(policy, Softmax) else None
+        setting = Setting(vars(self.settings), task._chooses, task._evidence, task._world, beta)
         return self.circuit._describe(setting, self.interventions)
 
     def runner(self) -> Runner:

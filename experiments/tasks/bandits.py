@@ -47,10 +47,14 @@ class Drawn(Task):
             raise InputError(f"The means of {self.reward_model} rewards are {model.describe()}.")
 
     def learner_defaults(self, rule: str) -> dict[str, Any]:
-        defaults = {"reward_model": self.reward_model, "q0": np.mean(self.means), "v0": self.sd**2}
-        if self.reward_model == "exponential":  # whose spread is its mean
-            defaults["reward_unit"] = np.max(self.means) / 6 or 1.0
-        return defaults
+        spreads = {"bernoulli": 1.0, "poisson": 1.0, "exponential": np.max(self.means) / 6 or 1.0}
+        return {
+            "reward_model": self.reward_model,
+            "q0": np.mean(self.means),
+            "v0": self.sd**2,
+            "value_range": (self._stages.min(), self._stages.max()),
+            "reward_unit": spreads.get(self.reward_model, max(self.sd, np.ptp(self.means) / 1000)),
+        }
 
     @property
     def _stages(self) -> np.ndarray:

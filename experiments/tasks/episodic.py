@@ -54,6 +54,10 @@ class Episodic(Task):
         draws = self._name_draws(random.uniform("world", subjects, trials, 4))
         return draws | {"start_draw": random.uniform("start", subjects, trials)}
 
+    def learner_defaults(self, rule: str) -> dict[str, Any]:
+        values = [self.optimal_q(), self._mean_rewards()]
+        return {"value_range": (np.min(values), np.max(values))}
+
     @staticmethod
     def _name_draws(uniforms: np.ndarray) -> Arrays:
         move, reward, cue, other = np.moveaxis(uniforms, -1, 0)

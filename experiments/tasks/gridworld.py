@@ -56,7 +56,11 @@ class Gridworld(Episodic):
         sizes = np.abs(self._grid.reward_mean) + self._grid.reward_sd
         unit = sizes[self._grid.start] / 4 or sizes.max() / 50 or 1.0
         v0 = 50.0 if rule == "bayesian-q" else 400.0
-        return {"v0": v0, "variance_floor": 0.25 * unit**2, "reward_unit": unit}
+        return super().learner_defaults(rule) | {
+            "v0": v0,
+            "variance_floor": 0.25 * unit**2,
+            "reward_unit": unit,
+        }
 
     @cached_property
     def _grid(self) -> Grid:

@@ -92,7 +92,11 @@ class World(Episodic):
         # In the proportions of the gridworld, whose largest reward is 50.
         unit = np.hypot(self._world.reward_mean, self._world.reward_sd).max() / 50 or 1.0
         v0 = 50 if rule == "bayesian-q" else 400
-        return {"v0": v0 * unit**2, "variance_floor": 0.25 * unit**2, "reward_unit": unit}
+        return super().learner_defaults(rule) | {
+            "v0": v0 * unit**2,
+            "variance_floor": 0.25 * unit**2,
+            "reward_unit": unit,
+        }
 
     @cached_property
     def _world(self) -> WorldTables:

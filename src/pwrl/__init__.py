@@ -1,7 +1,9 @@
 """Posterior weighted reinforcement learning in a Brian2 model of the basal ganglia."""
 
+from pwrl.circuit.disease import DeepBrainStimulation, Depletion, Levodopa
 from pwrl.circuit.interventions import Delay, Dopamine, Noise, Scale, Stimulate
 from pwrl.circuit.models.ideal import Circuit
+from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, OperatingRangeError, PwrlError
 from pwrl.experiments.fitting.fit import fit
@@ -27,15 +29,19 @@ __all__ = [
     "BayesUCB",
     "Circuit",
     "Columns",
+    "DeepBrainStimulation",
     "Delay",
+    "Depletion",
     "Dopamine",
     "EpsilonGreedy",
     "Gridworld",
     "InputError",
     "Learner",
+    "Levodopa",
     "MyopicVPI",
     "Noise",
     "OperatingRangeError",
+    "PhysiologicalCircuit",
     "PwrlError",
     "QSampling",
     "RandomDots",

@@ -147,9 +147,12 @@ def test_the_switch_detector_undoes_a_rotation_of_three_states():
 
 def test_the_sequential_test_stops_at_the_first_crossing():
     samples = np.log([[2, 1], [1, 2], [3, 1], [3, 1], [1, 100]])
-    belief, taken, decided = updates.sequential_test(np.array([0.5, 0.5]), samples, 0.85)
+    beliefs = updates.posterior(np.array([0.5, 0.5]), samples.cumsum(0))
+    taken, decided = updates.sequential_test(beliefs, 0.85)
     assert (taken, decided) == (4, True)
-    np.testing.assert_allclose(belief, [0.9, 0.1])
+    np.testing.assert_allclose(beliefs[taken - 1], [0.9, 0.1])
+    # Odds of 9 came nearer to the threshold's 17 / 3 than the odds of 3 before them.
+    assert updates.closest_call(beliefs, taken, 0.85) == pytest.approx(np.log(9 * 3 / 17))
 
 
 @pytest.mark.parametrize(
@@ -163,7 +166,7 @@ def test_the_target_weighs_next_states_as_the_rule_weighs_present_ones(rule, nex
 
 
 def test_bayesian_q_follows_the_articles_update():
-    agent = make_agent(complete(pwrl.Learner("bayesian-q", v0=50), 2, 1), 1)
+    agent = make_agent(complete(pwrl.Learner("bayesian-q", v0=50), 2, 1, reward_unit=1), 1)
     onward = Successor(np.array([[0.0, 1]]), np.array([False]), 0.99)
     mean, variance, seen = 0, 50, [3]  # the first reward counts twice
     for reward in (3.0, -1.0, 4.0):

@@ -1,0 +1,1 @@
+"""The physiological circuit. docs/physiology.md gives its sources and its reasons."""
