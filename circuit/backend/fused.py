@@ -13,10 +13,12 @@ from brian2.core.variables import Variables
 from brian2.devices.cpp_standalone.codeobject import CPPStandaloneCodeObject
 from brian2.groups.group import CodeRunner
 
-from pwrl.circuit.backend.structure import EXTERNAL, Assignment, Structure
+from pwrl.circuit.backend.optimising import gate_of, hoist, update_order
+from pwrl.circuit.backend.structure import Assignment, Structure
 from pwrl.circuit.backend.wiring import Wiring, label
 from pwrl.circuit.description.expressions import Scope, substitute
 
+_JOINED = 12  # updates in one loop: enough to overlap their latencies, few enough to vectorise
 _ACCUMULATE = {"total": ("0", "{0} + ({1})"), "least": ("1e300", "minimum({0}, {1})")}
 
 
@@ -36,6 +38,14 @@ class _Loop:
 
 class FusedWiring(Wiring):
     def __init__(self, structure: Structure) -> None:
+        structure = hoist(structure)
+        # A trace is left alone while its gate is shut. A rate decays, so it has no such gate.
+        self._gates = {
+            name: Assignment(f"{name}__gate", gate)
+            for name, slope in structure.slopes.items()
+            if structure.sites[name].variable == "level" and (gate := gate_of(structure, slope))
+        }
+        structure.scopes |= {gate.target: () for gate in self._gates.values()}
         super().__init__(structure, b2.second)
         self.add_stores()
         self._loops: dict[str, list[_Loop]] = {"closing": [], "opening": [], "stepping": []}
@@ -73,20 +83,29 @@ class FusedWiring(Wiring):
 
     def _add_slopes(self) -> None:
         s = self.structure
-        waiting = list(dict.fromkeys(s.needed(" ".join(s.slopes.values()))))
+        waiting = list(
+            dict.fromkeys(
+                s.needed(" ".join([*s.slopes.values(), *(x.expression for x in s.preparing)]))
+            )
+        )
         while waiting:
             ready = [x for x in waiting if not {*s.needed(s.poolings[x].expression)} & {*waiting}]
             self._add_poolings("stepping", ready, None)
             waiting = [name for name in waiting if name not in ready]
-        # Finer scopes first: they read the coarser ones, which must not have moved yet.
-        for scope in sorted(dict.fromkeys(map(s.scopes.__getitem__, s.slopes)), key=len)[::-1]:
-            equations = "\n".join(
-                f"d{label(name)}/dt = {self.spell(substitute(slope, {EXTERNAL: '0'}))} : 1"
-                for name, slope in s.slopes.items()
-                if s.scopes[name] == scope
+        for x in (*self._gates.values(), *s.preparing):
+            self._add(
+                "stepping",
+                s.scopes[x.target],
+                self.spell(f"{x.target} = {x.expression}"),
+                None,
+                False,
             )
+        for number, names in enumerate(update_order(s)):
+            equations = "\n".join(f"d{label(x)}/dt = {self.spell(s.slopes[x])} : 1" for x in names)
             code = substitute(b2.euler(b2.Equations(equations)), {"dt": label("dt")})
-            self._add("stepping", scope, code, None, joins=False)
+            gate = self._gates.get(names[0]) if len(names) == 1 else None
+            joins = number > 0 and len(self._loops["stepping"][-1].lines) < _JOINED
+            self._add("stepping", s.scopes[names[0]], code, gate and gate.target, joins)
 
     def _runner(self) -> CodeRunner:
         s, device = self.structure, b2.get_device()

@@ -16,7 +16,7 @@ from pwrl.circuit.backend.lowering import NO_FAULT, Lowering
 from pwrl.circuit.backend.programs import Arrays, Program, prepare
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.expressions import Scope, channels
-from pwrl.circuit.description.parts import Check, Population
+from pwrl.circuit.description.parts import Check, Population, Projection
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError
 
@@ -58,13 +58,7 @@ class Runner:
         self.description, self._n_subjects = description, n_subjects
         self._layout, self._target = layout, target
         self._compiler = None if target == "numpy" else find_compiler()
-        self.lowering = Lowering(description, 1)
-        s = self.lowering.structure
-        is_small = max((s.size(s.scopes[name]) for name in s.slopes), default=1) < _MANY_CHANNELS
-        if not self._compiler:
-            self.lowering = Lowering(description, min(n_subjects, 8 * _BATCH))
-        elif n_subjects > _BATCH // 4 and is_small and self._bytes() < CHUNK_BYTES:
-            self.lowering = Lowering(description, _BATCH)
+        self.lowering = Lowering(description, self._width())
         if self._bytes() > _LARGEST_PROGRAM:
             raise InputError(
                 f"The circuit's variables take {self._bytes() / 1e9:.1f} GB, and the limit is 1. "
@@ -141,6 +135,18 @@ class Runner:
             finally:
                 program.stop()
                 pool.shutdown(cancel_futures=True)
+
+    def _width(self) -> int:
+        """How many subjects one program runs side by side."""
+        if not self._compiler:
+            return min(self._n_subjects, 8 * _BATCH)
+        d = self.description
+        channels = max(
+            (math.prod(d.shape(x.channels)) for x in d.all(Population).values()), default=1
+        )
+        delays = sum(x.delay or 0 for x in d.all(Projection).values()) / d.dt
+        is_small = max(d.n_states, channels // 4) < _MANY_CHANNELS and delays * channels < 1e5
+        return _BATCH if self._n_subjects > _BATCH // 4 and is_small else 1
 
     def _bytes(self) -> int:
         s = self.lowering.structure

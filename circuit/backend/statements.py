@@ -50,7 +50,9 @@ class _Translator(ast.NodeTransformer):
         if function not in POOLINGS:
             return self.generic_visit(call)
         inner = ast.unparse(self.visit(call.args[0]))
-        over = join(["subject", *(a for x in structure.mentioned(inner) for a in structure.scopes[x])])
+        over = join(
+            ["subject", *(a for x in structure.mentioned(inner) for a in structure.scopes[x])]
+        )
         scope = tuple(axis for axis in over if axis not in pooled_axes(call, over))
         pooling = Pooling(function, inner, over)
         name = f"{function}__{hashlib.sha256(repr((pooling, scope)).encode()).hexdigest()[:10]}"

@@ -68,6 +68,7 @@ class Structure:
     closing: list[Assignment] = field(default_factory=list)
     opening: list[Assignment] = field(default_factory=list)
     lines: dict[str, Line] = field(default_factory=dict)
+    preparing: list[Assignment] = field(default_factory=list)  # fused only: before the slopes
     slopes: dict[str, str] = field(default_factory=dict)  # per ms
     stepping: list[Assignment] = field(default_factory=list)
 

@@ -77,7 +77,14 @@ class Description:
         return self.named[name]
 
     def afferents(self, target: str) -> list[Projection]:
-        return [x for x in self.all(Projection).values() if x.target == target]
+        return self._afferents.get(target, [])
+
+    @cached_property
+    def _afferents(self) -> dict[str, list[Projection]]:
+        by_target: dict[str, list[Projection]] = {}
+        for projection in self.all(Projection).values():
+            by_target.setdefault(projection.target, []).append(projection)
+        return by_target
 
     def add(self, *parts: Part) -> Self:
         return replace(self, parts=(*self.parts, *parts))

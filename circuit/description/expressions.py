@@ -82,6 +82,12 @@ def parse(expression: str) -> ast.expr:
     return ast.parse(expression, mode="eval").body
 
 
+@lru_cache(4096)
+def tree_of(expression: str) -> ast.expr:
+    """As `parse`, for those who will not change the tree."""
+    return parse(expression)
+
+
 def words(expression: str) -> list[str]:
     """The names in an expression, in order."""
     return list(dict.fromkeys(_WORD.findall(expression)))

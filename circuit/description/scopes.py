@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pwrl.circuit.description.description import Description
-from pwrl.circuit.description.expressions import Scope, channels, join, parse, scope_of, words
+from pwrl.circuit.description.expressions import Scope, channels, join, scope_of, tree_of, words
 from pwrl.circuit.description.parts import (
     Alias,
     Check,
@@ -76,7 +76,7 @@ class Scopes:
                 raise unknown("name", name, [*local, *self.of])
             return local[name] if name in local else self.of[name]
 
-        return scope_of(parse(text), look_up, self._tables)
+        return scope_of(tree_of(text), look_up, self._tables)
 
     def factors(self, projection: Projection) -> Scope:
         """The scope of a projection's weight and gate."""

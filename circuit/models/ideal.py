@@ -109,7 +109,9 @@ def _loop(c: Circuit, setting: Setting) -> Iterator[Part]:
     yield Population("sensory", c.tau_sensory, "stimulus_on * encoded_prior")
     yield Population("cortex", c.tau_cortex, clamped, start=uniform)
     yield Population("striatum", c.tau_striatum, start=uniform)
-    yield Population("stn", c.tau_stn, "exp(input - theta)", start=c.stn_rest / n)
+    # This is exp(cortex - theta - gp), with a factor in common with the belief units.
+    inhibited = "exp(input - c1) * exp(c1 - theta + pallidal)"
+    yield Population("stn", c.tau_stn, inhibited, start=c.stn_rest / n)
     # The small constant keeps the logarithm finite when the STN is lesioned.
     yield Population("gp", c.tau_gp, "input - log(input + 1e-12)", channels=1, start=resting_gp)
     yield Population(
@@ -117,7 +119,7 @@ def _loop(c: Circuit, setting: Setting) -> Iterator[Part]:
     )
     yield Population("thalamus", c.tau_thalamus, "c1 + output_tonic + input", start=uniform)
     # Cortex carries log probability, and a synapse needs the probability itself.
-    yield Population("belief", c.tau_striatum, "exp(minimum(input - c1, 0))")
+    yield Population("belief", c.tau_striatum, "minimum(exp(input - c1), 1)")
     yield Projection("sensory", "cortex", port="sensed")
     yield from pieces.LOOP
     yield Projection("cortex", "belief")

@@ -13,7 +13,7 @@ LOOP = (
     Projection("cortex", "striatum"),
     Projection("cortex", "stn"),
     Projection("stn", "gp", pattern="pooled"),
-    Projection("gp", "stn", "-1"),
+    Projection("gp", "stn", "-1", port="pallidal"),
     Projection("stn", "output", pattern="pooled"),
     Projection("striatum", "output", "-1"),
     Projection("output", "thalamus", "-1"),

@@ -199,7 +199,7 @@ def _columns(chunk: Chunk, runner: Runner) -> Arrays:
         name: np.take_along_axis(chunk.values[name], action, -1)[..., 0]
         for name in filter(chunk.values.__contains__, ("q", "variance"))
     }
-    for name in own_variables(runner):
+    for name in own_variables(runner, keep=()):
         for channel in np.ndindex(*runner.shape(name)):
             columns["_".join(map(str, (name, *channel)))] = chunk.values[name][:, :, *channel]
     sample_steps = np.round(runner.times / runner.description.dt)

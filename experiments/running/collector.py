@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ VARIABLES = {
     "true_state": Variable((), np.int32, "state that the reward came from"),
     "in_range": Variable((), bool, "whether the circuit stayed within its operating range"),
     "own_action": Variable((), np.int32, "action that the algorithm would have taken"),
+    "best_choice": Variable((), np.int32, "action that the algorithm valued most"),
     "margin": Variable((), float, "lead of that action's score over the next best"),
     "coherence": Variable((), float, "strength of the stimulus"),
     "decision": Variable((), np.int32, "state that the evidence favoured"),
@@ -62,13 +64,14 @@ _TAKEN = (*_RENAMED.values(), "trial", "engine", "seed", "final_q", "true_mean",
 MOVE_LABELS = ("choice", "algorithm_choice", "episode_index", "cell", "next_cell", "cue")
 
 
-def own_variables(runner: Runner) -> dict[str, Variable]:
-    """The read-outs and weights that only this circuit has."""
+def own_variables(runner: Runner, keep: Collection[str] = BULKY) -> dict[str, Variable]:
+    """The read-outs and weights that only this circuit has. Those as large as `q` are kept with it."""
     names = [name for name in runner.lowering.reported if name not in VARIABLES]
     for name in names:
         if name in _TAKEN or name.endswith("_rate"):
             raise InputError(f"Results have another use for the name {name!r}. Choose another.")
-    return {name: Variable(runner.axes(name), float, name.replace("_", " ")) for name in names}
+    own = {name: Variable(runner.axes(name), float, name.replace("_", " ")) for name in names}
+    return {name: x for name, x in own.items() if "q" in keep or x.axes != _BY_PAIR}
 
 
 def result_bytes(experiment: Experiment) -> int:

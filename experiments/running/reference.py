@@ -84,7 +84,13 @@ def _act(
     action, margin = choose(experiment.policy, values, draws["lots"], episode, draws.get("offered"))
     if "leader_action" not in draws:
         return {"action": action}
-    return {"action": draws["leader_action"], "own_action": action, "margin": margin}
+    best = np.where(draws.get("offered", True), values[0], -np.inf).argmax(-1)
+    return {
+        "action": draws["leader_action"],
+        "own_action": action,
+        "margin": margin,
+        "best_choice": best,
+    }
 
 
 def _play(experiment: Experiment, agent: Rule, all_draws: Iterator[Arrays]) -> Iterator[Arrays]:

@@ -60,12 +60,16 @@ def simulate(
 
 def estimate_bytes(experiment: Experiment, runner: Runner | None = None) -> int:
     """The size of the result, with recorded rates and a circuit's own read-outs."""
-    if not runner and (experiment.record or experiment.circuit._is_edited):
+    if not runner and (
+        experiment.record or experiment.circuit._is_edited or not experiment.circuit._is_exact
+    ):
         runner = experiment.runner() if experiment.engine == "circuit" else None
     if not runner:
         return result_bytes(experiment)
     n_trials = experiment.subjects * experiment.task.shape[0]
-    own = n_trials * sum(math.prod(runner.shape(name)) for name in own_variables(runner))
+    own = n_trials * sum(
+        math.prod(runner.shape(name)) for name in own_variables(runner, experiment.keep)
+    )
     return result_bytes(experiment) + 8 * (own + sum(map(math.prod, runner.rate_shapes().values())))
 
 
@@ -77,7 +81,7 @@ def run(
 ) -> xr.Dataset:
     runner = experiment.runner() if experiment.engine == "circuit" else None
     require_memory(estimate_bytes(experiment, runner), MEMORY_REMEDY)
-    collector = Collector(experiment, own_variables(runner) if runner else {})
+    collector = Collector(experiment, own_variables(runner, experiment.keep) if runner else {})
     total = experiment.subjects * experiment.task.shape[0]
     with progress_bar(total, experiment.engine, "trial", progress) as bar:
 

@@ -7,8 +7,11 @@ import xarray as xr
 
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.reference import NEAR_TIE
+from pwrl.learners.policies import Softmax
 
 Facts = dict[str, Any]
+
+_BERNOULLI_TOLERANCES = (0.04, 0.03)
 
 
 def judge(experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset) -> Facts:
@@ -26,31 +29,69 @@ def judge(experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset) ->
 
     facts: Facts = {f"max_{name}_error": largest(name) for name in ("posterior", "q")}
     facts |= _typical_errors(experiment, circuit, algorithm)
-    belief_bound, value_bound = experiment.task._tolerances
-    agrees = {
-        "posterior": facts["max_posterior_error"] <= belief_bound,
-        "prior": largest("prior") <= belief_bound,
-        "q": facts["max_q_error"] <= value_bound * scale,
-        "prediction_error": largest("prediction_error") <= value_bound * scale,
-        "variance": largest("variance", lambda x: np.sqrt(np.abs(x))) <= value_bound * scale,
-    }
     if "margin" in algorithm:
         same = (circuit["choice"] == algorithm["algorithm_choice"]).to_numpy()[happened]
         clear = algorithm["margin"].to_numpy()[happened] > NEAR_TIE * unit
         facts["same_choice_share"] = float(same.mean())
         facts["near_tie_share"] = float(1 - clear.mean())
         facts["clear_choices_that_differ"] = int((clear & ~same).sum())
-        agrees["choice"] = not facts["clear_choices_that_differ"]
-    if "decision_margin" in algorithm:
-        clear = algorithm["decision_margin"].to_numpy() > NEAR_TIE
-        differs = {
-            name: clear & ~np.isclose(circuit[name], algorithm[name])
-            for name in ("decision", "decided", "decision_time")
+
+    if experiment.circuit._is_exact:
+        belief_bound, value_bound = experiment.task._tolerances
+        agrees = {
+            "posterior": facts["max_posterior_error"] <= belief_bound,
+            "prior": largest("prior") <= belief_bound,
+            "q": facts["max_q_error"] <= value_bound * scale,
+            "prediction_error": largest("prediction_error") <= value_bound * scale,
+            "variance": largest("variance", lambda x: np.sqrt(np.abs(x))) <= value_bound * scale,
+            "choice": not facts.get("clear_choices_that_differ"),
         }
-        facts["clear_decisions_that_differ"] = int(np.any(list(differs.values()), 0).sum())
-        agrees |= {name: not where.any() for name, where in differs.items()}
+        if "decision_margin" in algorithm:
+            clear = algorithm["decision_margin"].to_numpy() > NEAR_TIE
+            for name in ("decision", "decided", "decision_time"):
+                agrees[name] = np.isclose(circuit[name], algorithm[name])[clear].all()
+    else:
+        agrees = _agrees_on_average(experiment, facts, circuit, algorithm)
     failed = [name for name, agreement in agrees.items() if not agreement]
     return facts | {"passed": int(not failed), "failed": ", ".join(failed)}
+
+
+def _agrees_on_average(
+    experiment: Experiment, facts: Facts, circuit: xr.Dataset, algorithm: xr.Dataset
+) -> dict[str, bool]:
+    """A noisy circuit is held to typical errors, and to shares and means within sampling error."""
+    task, settings = experiment.task, experiment.settings
+    belief_bound, value_bound = task._typical_tolerances
+    if settings.reward_model == "bernoulli":
+        belief_bound, value_bound = _BERNOULLI_TOLERANCES
+    agrees = {
+        "posterior": facts["mean_posterior_error"] <= belief_bound,
+        "q": facts["rms_q_error"] <= value_bound * settings.reward_unit,
+    }
+
+    def is_near(own: Any, other: Any, bound: float) -> bool:
+        differences = np.asarray(own, float) - np.asarray(other, float)
+        return bool(
+            abs(differences.mean()) <= bound + 3 * differences.std() / np.sqrt(differences.size)
+        )
+
+    if "best_choice" in algorithm:
+        real = circuit["choice"].to_numpy() >= 0
+        own, other = (
+            (choice == algorithm["best_choice"]).to_numpy()[real]
+            for choice in (circuit["choice"], algorithm["algorithm_choice"])
+        )
+        # Only softmax between two actions is matched; otherwise it must not choose far worse.
+        is_matched = isinstance(experiment.policy, Softmax) and task.shape[2] == 2
+        agrees["choice"] = (
+            is_near(own, other, 0.04) if is_matched else own.mean() > other.mean() - 0.3
+        )
+    if "decision_margin" in algorithm:
+        own, other = (x["decision"] == x["true_state"] for x in (circuit, algorithm))
+        agrees["decision"] = is_near(own, other, 0.04)
+        times = circuit["decision_time"], algorithm["decision_time"]
+        agrees["decision_time"] = is_near(*times, 100 + 0.15 * float(times[1].mean()))
+    return agrees
 
 
 def _typical_errors(experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset) -> Facts:

@@ -23,6 +23,8 @@ class Task(Checked):
 
     # The largest errors in a posterior and in a value at which the engines count as agreeing.
     _tolerances: ClassVar[tuple[float, float]] = (1e-4, 1e-4)
+    # The same for a noisy circuit: of the mean posterior error, and the RMS error of Q.
+    _typical_tolerances: ClassVar[tuple[float, float]] = (0.03, 0.25)
     _default_rule: ClassVar[str] = "pwrl"
 
     @property

@@ -2,7 +2,6 @@
 {% extends 'common_group.cpp' %}
 
 {% block extra_headers %}
-#include <map>
 {% include 'inline_math.cpp' %}
 {% endblock %}
 
@@ -27,18 +26,16 @@
 {% endfor %}
 {% endmacro %}
 {
-    // Private copies tell the compiler that the arrays are aligned and do not overlap.
+    // Private copies tell the compiler that the arrays are aligned and do not overlap. The spare
+    // cache line keeps arrays from lying a multiple of 4 kB apart, which stalls a processor.
     {% for name, length in lengths.items() %}
-    alignas(64) static double {{at(name)}}[{{length}}];
-    std::memcpy({{at(name)}}, {{arrays[name]}}, sizeof {{at(name)}});
+    alignas(64) static double {{at(name)}}[{{length}} + {{8 * (length % 16 == 0)}}];
+    std::memcpy({{at(name)}}, {{arrays[name]}}, {{8 * length}});
     {% endfor %}
-    // Samples pass through Brian2's arrays, so that no private address leaves this function.
-    const auto _append = [](const char *name, const double *values, size_t bytes) __attribute__((noinline)) {
-        static std::map<const char *, std::ofstream> files;
-        std::ofstream &file = files[name];
-        if (!file.is_open()) file.open(results_dir + name, std::ios::binary);
-        file.write((const char *)values, bytes);
-    };
+    static std::ofstream _files[{{state|length}}];
+    {% for name in state %}
+    _files[{{loop.index0}}].open(results_dir + "sample{{loop.index0}}", std::ios::binary);
+    {% endfor %}
 
     const int64_t _tick = {{whole("pwrl_tick_steps")}};
     for (int64_t _elapsed = 0;; _elapsed += _tick)
@@ -49,8 +46,9 @@
             {% for name in state %}
             if (_elapsed % {{whole(name + "__every")}} == 0)
             {
-                std::memcpy({{arrays[name]}}, {{at(name)}}, sizeof {{at(name)}});
-                _append("sample{{loop.index0}}", {{arrays[name]}}, sizeof {{at(name)}});
+                // By way of Brian2's array, so that no private address leaves this function.
+                std::memcpy({{arrays[name]}}, {{at(name)}}, {{8 * lengths[name]}});
+                _files[{{loop.index0}}].write((const char *){{arrays[name]}}, {{8 * lengths[name]}});
             }
             {% endfor %}
         }
@@ -58,27 +56,28 @@
         {{run("opening")}}
 
         {% for line in lines.values() %}
+        const int _size{{loop.index}} = {{whole(line.size)}};
         int _head{{loop.index}} = {{whole(line.head)}};
-        const int _size{{loop.index}} = {{whole(line.size)}}, _steps{{loop.index}} = {{whole(line.steps)}};
+        int _past{{loop.index}} = (_head{{loop.index}} + _size{{loop.index}} - {{whole(line.steps)}}) % _size{{loop.index}};
         {% endfor %}
         for (int64_t _step = 0; _step < _tick; _step++)
         {
             {% for name, line in lines.items() %}
-            {
-                int &_head = _head{{loop.index}};
-                _head = _head + 1 < _size{{loop.index}} ? _head + 1 : 0;
-                const int _past = _head - _steps{{loop.index}} + (_head < _steps{{loop.index}} ? _size{{loop.index}} : 0);
-                for (int _unit = 0; _unit < {{lengths[name]}}; _unit++)
-                    {{at(line.ring)}}[_head * {{lengths[name]}} + _unit] = {{at(line.source)}}[_unit];
-                for (int _unit = 0; _unit < {{lengths[name]}}; _unit++)
-                    {{at(name)}}[_unit] = {{at(line.ring)}}[_past * {{lengths[name]}} + _unit];
-            }
+            _head{{loop.index}} = _head{{loop.index}} + 1 < _size{{loop.index}} ? _head{{loop.index}} + 1 : 0;
+            _past{{loop.index}} = _past{{loop.index}} + 1 < _size{{loop.index}} ? _past{{loop.index}} + 1 : 0;
+            for (int _unit = 0; _unit < {{lengths[name]}}; _unit++)
+                {{at(line.ring)}}[_head{{loop.index}} * {{lengths[name]}} + _unit] = {{at(line.source)}}[_unit];
+            // Within the step, what arrives is read straight from the ring.
+            const double *{{at(name)}} = {{at(line.ring)}} + _past{{loop.index}} * {{lengths[name]}};
             {% endfor %}
             {{run("stepping")}}
         }
-        {% for line in lines.values() %}
+        {% for name, line in lines.items() %}
         {{at(line.head)}}[0] = _head{{loop.index}};
+        std::memcpy({{at(name)}}, {{at(line.ring)}} + _past{{loop.index}} * {{lengths[name]}}, {{8 * lengths[name]}});
         {% endfor %}
     }
+    for (std::ofstream &_file : _files) _file.close();
+    std::_Exit(0);  // Brian2 would go on to write every array to a file of its own
 }
 {% endblock %}

@@ -22,10 +22,12 @@ static inline __attribute__((always_inline)) double _inline_exp(double x)
     x = x < -700 ? -700 : x;
     x = x > 700 ? 700 : x;
     const double n = rint(x * M_LOG2E), r = x - n * M_LN2, r4 = (r * r) * (r * r);
+    // The polynomial interpolates exp at the Chebyshev points of |r| <= log(2) / 2.
     const double series =
-        _cubic(r, 1, 1, 1. / 2, 1. / 6) +
-        r4 * (_cubic(r, 1. / 24, 1. / 120, 1. / 720, 1. / 5040) +
-              r4 * _cubic(r, 1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800));
+        _cubic(r, 1.0000000000000135, 1.0000000000000013, 0.4999999999943814, 0.16666666666615607) +
+        r4 * (_cubic(r, 0.041666667040776456, 0.008333333367332009, 0.0013888801714761622,
+                     0.0001984119061583585) +
+              r4 * (2.488447635159146e-05 + 2.763265575933203e-06 * r));
     // Adding 2^52 leaves the biased exponent in the low bits.
     return series * _same_bits<double>(_same_bits<uint64_t>(n + (0x1p52 + 1023)) << 52);
 }

@@ -28,7 +28,8 @@ def action_loop(c: "PhysiologicalCircuit", setting: Setting) -> Iterator[Part]:
     yield Parameter("action_noise", c.action_noise / math.sqrt(1000))
     yield Parameter("motor_threshold", c.motor_threshold)
 
-    yield Latch("on_offer", f"where(offered, log(n_actions / total(offered)), {-C1})")
+    yield Latch("n_offered", "maximum(total(offered), 1)")
+    yield Latch("on_offer", f"where(offered, log(n_actions / n_offered), {-C1})")
     yield Trace(
         "responded_for",
         "choice_on * (responded_for > 0 or -least(-motor) > motor_threshold * certainty)",
@@ -88,6 +89,6 @@ def _value_pathway(c: "PhysiologicalCircuit") -> Iterator[Part]:
         yield Projection(
             name,
             "action_output",
-            f"{sign}vigour * offered / total(offered) / {VALUE_RATE}",
+            f"{sign}vigour * offered / n_offered / {VALUE_RATE}",
             pattern="pooled",
         )
