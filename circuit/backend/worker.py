@@ -8,10 +8,12 @@ import os
 import pickle
 import sys
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 import brian2 as b2
 import numpy as np
+from brian2.utils import caching
 
 from pwrl.circuit.backend.anatomical import AnatomicalWiring, wire_in_real_time
 from pwrl.circuit.backend.fused import FusedWiring
@@ -24,11 +26,18 @@ def generate(directory: Path, structure: Structure, layout: str) -> None:
     b2.set_device("cpp_standalone", build_on_run=False)
     b2.prefs.core.stop_on_keyboard_interrupt = False
     device = b2.get_device()
+    _skip_costly_cache_keys()
     wiring, results = (_fused if layout == "fused" else _anatomical)(structure)
     device.build(str(directory), compile=False, run=False, with_output=False)
     arguments = {name: f"{group.name}.{x}" for name, (group, x) in wiring.homes.items()}
     arguments |= {name: f"{table.name}.values" for name, table in wiring.tables.items()}
     (directory / "interface.json").write_text(json.dumps([arguments, results]))
+
+
+def _skip_costly_cache_keys() -> None:
+    """Brian2 would hash every variable for every statement, which takes most of a build."""
+    as_key = caching._hashable
+    caching._hashable = lambda x: object() if isinstance(x, Mapping) and len(x) > 50 else as_key(x)
 
 
 def _fused(structure: Structure) -> tuple[Wiring, dict[str, str]]:

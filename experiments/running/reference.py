@@ -84,12 +84,14 @@ def _act(
     action, margin = choose(experiment.policy, values, draws["lots"], episode, draws.get("offered"))
     if "leader_action" not in draws:
         return {"action": action}
-    best = np.where(draws.get("offered", True), values[0], -np.inf).argmax(-1)
+    best = np.where(draws.get("offered", True), values[0], -np.inf).max(-1)
+    led, everyone = draws["leader_action"], np.arange(len(action))
     return {
-        "action": draws["leader_action"],
+        "action": led,
         "own_action": action,
         "margin": margin,
-        "best_choice": best,
+        "forgone": best - values[0][everyone, led],
+        "own_forgone": best - values[0][everyone, action],
     }
 
 

@@ -75,17 +75,13 @@ def _agrees_on_average(
             abs(differences.mean()) <= bound + 3 * differences.std() / np.sqrt(differences.size)
         )
 
-    if "best_choice" in algorithm:
+    if "forgone" in algorithm:
         real = circuit["choice"].to_numpy() >= 0
-        own, other = (
-            (choice == algorithm["best_choice"]).to_numpy()[real]
-            for choice in (circuit["choice"], algorithm["algorithm_choice"])
-        )
-        # Only softmax between two actions is matched; otherwise it must not choose far worse.
-        is_matched = isinstance(experiment.policy, Softmax) and task.shape[2] == 2
-        agrees["choice"] = (
-            is_near(own, other, 0.04) if is_matched else own.mean() > other.mean() - 0.3
-        )
+        own, other = (algorithm[name].to_numpy()[real] for name in ("forgone", "own_forgone"))
+        if isinstance(experiment.policy, Softmax) and task.shape[2] == 2:
+            agrees["choice"] = is_near(own == 0, other == 0, 0.04)
+        else:  # the loop has a policy of its own, which must not give up much more value
+            agrees["choice"] = own.mean() - other.mean() <= 2 * value_bound * settings.reward_unit
     if "decision_margin" in algorithm:
         own, other = (x["decision"] == x["true_state"] for x in (circuit, algorithm))
         agrees["decision"] = is_near(own, other, 0.04)

@@ -14,6 +14,9 @@
 {
     {{scalar_code[block.name]|autoindent}}
     {% for axis in block.axes %}
+    {% if stage != "stepping" %}
+    #pragma GCC unroll 1
+    {% endif %}
     for (int _{{axis}} = 0; _{{axis}} < {{sizes[axis]}}; _{{axis}}++)
     {% endfor %}
     {
@@ -40,7 +43,8 @@
     const int64_t _tick = {{whole("pwrl_tick_steps")}};
     for (int64_t _elapsed = 0;; _elapsed += _tick)
     {
-        {{run("closing")}}
+        // Functions of their own, as compilers slow down more than in proportion to a long one.
+        [&]() __attribute__((noinline)) { {{run("closing")}} }();
         if (_elapsed % {{whole("pwrl_sample_steps")}} == 0)
         {
             {% for name in state %}
@@ -53,7 +57,7 @@
             {% endfor %}
         }
         if (_elapsed == {{whole("pwrl_run_steps")}}) break;
-        {{run("opening")}}
+        [&]() __attribute__((noinline)) { {{run("opening")}} }();
 
         {% for line in lines.values() %}
         const int _size{{loop.index}} = {{whole(line.size)}};

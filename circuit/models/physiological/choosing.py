@@ -13,9 +13,10 @@ from pwrl.circuit.models.setting import Setting
 if TYPE_CHECKING:
     from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 
-_GREED = 12.0  # beta under any policy but softmax, times the size of a prediction error
-_TAU_MOTOR = 50.0  # ms; a faster unit would let the ringing of STN and GP trip the threshold
+_GREED = 30.0  # beta under any policy but softmax, times the size of a prediction error
+_TAU_MOTOR = 80.0  # ms; a faster unit would let the ringing of STN and GP trip the threshold
 _PALLIDAL_GAIN = 20.0  # Hz for the task's largest value
+_THALAMIC_REST = 50.0  # Hz
 _STRONGEST = 10.0  # nats of input against an action
 
 
@@ -26,7 +27,7 @@ def action_loop(c: "PhysiologicalCircuit", setting: Setting) -> Iterator[Part]:
     bound = math.log(c.motor_threshold / (1 - c.motor_threshold))
     yield Parameter("value_gain", beta * c.action_noise**2 / bound / 1000)
     yield Parameter("action_noise", c.action_noise / math.sqrt(1000))
-    yield Parameter("motor_threshold", c.motor_threshold)
+    yield from (Parameter(name, getattr(c, name)) for name in ("motor_threshold", "urgency"))
 
     yield Latch("n_offered", "maximum(total(offered), 1)")
     yield Latch("on_offer", f"where(offered, log(n_actions / n_offered), {-C1})")
@@ -40,11 +41,14 @@ def action_loop(c: "PhysiologicalCircuit", setting: Setting) -> Iterator[Part]:
     )
     deliberating = "choice_on * (responded_for == 0)"
     # Feedforward inhibition by the best action keeps the loop's level apart from the values' own.
-    lead = "worth + least(where(offered, -worth, 1e300))"
+    best = "-least(where(offered, -worth, 1e300))"
+    lead = f"worth - ({best})"
     pull = (
         f"where(offered, maximum(loop_lag * value_gain * ({lead}), {-_STRONGEST}), {-_STRONGEST})"
     )
-    extra = f"{deliberating} * ({pull} + loop_lag * action_noise * xi)"
+    # A good offer still excites all channels a little. The STN holds that back, if it is whole.
+    urge = f"urgency * rectify({best} / largest_value - {_THALAMIC_REST / _PALLIDAL_GAIN})"
+    extra = f"{deliberating} * ({pull} + {urge} + loop_lag * action_noise * xi)"
     yield from loop(
         c,
         "action_",
@@ -78,7 +82,7 @@ def _value_pathway(c: "PhysiologicalCircuit") -> Iterator[Part]:
     passed = _PALLIDAL_GAIN / VALUE_RATE
     yield cells(c, "value_gp", 14, "input", "65 + x", channels="action")
     yield cells(c, "value_output", 10, "input + 65", "65 + x", channels="action")
-    yield cells(c, "value_thalamus", 10, "input + 65", "50 + x", channels="action")
+    yield cells(c, "value_thalamus", 10, "input + 65", f"{_THALAMIC_REST} + x", channels="action")
     yield Projection("direct", "value_output", f"{-passed}", delay=delay(c, 7))
     yield Projection("indirect", "value_gp", f"{-passed}", delay=delay(c, 5))
     yield Projection("value_gp", "value_output", "-1", delay=delay(c, 3))

@@ -53,16 +53,17 @@ class PhysiologicalCircuit(BaseCircuit):
 
     dopamine_tonic: float = number(6.0, above=0)
     dopamine_gain: float = number(3.0, above=0)
-    d2_gain: float = number(0.45, 0)
-    coupling_gain: float = number(1.5, 0)
+    d2_gain: float = number(0.6, 0)
+    coupling_gain: float = number(1.0, 0)
 
     action_noise: float = number(1.2, above=0)
     motor_threshold: float = number(0.8, high=0.999, above=0.5)
+    urgency: float = number(0.8, 0)
     vigour: float = number(0.0, 0)
 
     rest: float = number(250.0, 2 * _TUNING, 60_000)
     stimulus: float = number(250.0, high=60_000, above=0)
-    deadline: float = number(2500.0, high=60_000, above=0)
+    deadline: float = number(2000.0, high=60_000, above=0)
     hold: float = number(300.0, high=60_000, above=0)
     reward: float = number(150.0, high=60_000, above=0)
     latency: float = number(50.0, 0, 60_000)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 VALUE_RATE = 40.0  # Hz of a striatal unit whose weight is the task's largest value
 _LIKELIHOOD_GAIN = 10.0  # Hz for each nat by which a state explains the reward worse than the best
 _WORST = 10.0  # nats
-_D1_SLOPE = 0.25  # of excitability against tonic dopamine
+_D1_SLOPE = 0.4  # of excitability against tonic dopamine
 _D2_AFFINITY = 0.3  # the tonic dopamine, as a share of health's, that occupies half the receptors
 
 
