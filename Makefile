@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	$(BIN)/pwrl compare
+	$(BIN)/pwrl compare bandit switching --circuit physiological --out results/compare/physiological
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -2,21 +2,34 @@
 
 import json
 import math
-from string import ascii_lowercase
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from pwrl.figures.style import CIRCUIT, LEARNERS, TRUTH, VALUE, GivenAxes, key, panels
+from pwrl.experiments.running.analyses import Names, recorded
+from pwrl.figures.style import (
+    CIRCUIT,
+    LEARNERS,
+    TRUTH,
+    VALUE,
+    VERMILION,
+    GivenAxes,
+    Look,
+    grid_of_panels,
+    key,
+    panels,
+    population_name,
+)
 
 _MOST_CURVES = 7
 _ENGINE_KEY = {"algorithm": {}, "circuit": CIRCUIT}
-_NUCLEI = {"stn": "STN", "gp": "GP", "output": "output nuclei"}
+_OUT: Look = {"color": VERMILION, "linestyle": "none", "marker": "|", "markersize": 5}
 
 
 def _learner_name(result: xr.Dataset) -> str:
-    rule = json.loads(result.attrs["parameters"])["learner"]["rule"]
+    learner = json.loads(result.attrs["parameters"]).get("learner") or {}
+    rule = learner if isinstance(learner, str) else learner.get("rule", "")
     return LEARNERS.get(rule, (rule,))[0]
 
 
@@ -39,6 +52,15 @@ def plot_values(ax: Axes, result: xr.Dataset) -> None:
             ax.plot(run["trial"], run["true_mean"].isel(pair=pair), **TRUTH)
         if result.sizes["action"] > 1:
             entries[f"Q({curve['state'].item()}, {curve['action'].item()})"] = {"color": colour}
+    if "in_range" in run and (outside := run["trial"][run["in_range"] == 0]).size:
+        ax.plot(
+            outside,
+            0 * outside + 0.015,
+            transform=ax.get_xaxis_transform(),
+            rasterized=True,
+            **_OUT,
+        )
+        entries["out of range"] = _OUT
     low, high = ax.get_ylim()
     ax.set_ylim(top=high + 0.14 * math.ceil(len(entries) / 3) * (high - low))
     key(ax, entries, loc="upper center", ncols=3)
@@ -49,7 +71,8 @@ def plot_values(ax: Axes, result: xr.Dataset) -> None:
 
 def _omission(result: xr.Dataset) -> str:
     is_crowded = result.sizes["state"] * result.sizes["action"] > _MOST_CURVES
-    return f" Only the {_MOST_CURVES} values that moved most are drawn." if is_crowded else ""
+    omission = f" Only the {_MOST_CURVES} values that moved most are drawn." if is_crowded else ""
+    return f"{omission} {result.attrs.get('out_of_range', '')}".rstrip()
 
 
 def values(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
@@ -82,18 +105,27 @@ def agreement(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         errors.semilogy(
             result["trial"], worst, ".", ms=1, color=colour, label=label, rasterized=True
         )
-    errors.set(xlabel=curves.get_xlabel(), ylabel="absolute difference", ylim=(3e-17, 1))
+    errors.set(
+        xlabel=curves.get_xlabel(),
+        ylabel="absolute difference",
+        ylim=(3e-17, 1) if result.attrs.get("max_q_error", 0) < 0.01 else (1e-7, 1e3),
+    )
     errors.legend(loc="upper center", ncols=2, markerscale=5)
     return all_axes
 
 
-def plot_rate(ax: Axes, result: xr.Dataset, population: str) -> None:
-    """One population's channels through a trial, with the phases shaded in turn."""
+def shade_phases(ax: Axes, result: xr.Dataset) -> None:
     for number, (start, stop) in enumerate(json.loads(result.attrs["phases"]).values()):
         ax.axvspan(start, stop, color="0.93" if number % 2 == 0 else "white", linewidth=0, zorder=0)
+
+
+def plot_rate(ax: Axes, result: xr.Dataset, population: str) -> None:
+    """One population's channels through a trial, with the phases shaded in turn."""
+    shade_phases(ax, result)
     rate = result[f"{population}_rate"]
-    ax.plot(result["time"], rate, color="black" if rate.ndim == 1 else None)
-    ax.set_title(_NUCLEI.get(population, population.replace("_", " ")))
+    channels = rate.to_numpy().reshape(len(rate), -1)
+    ax.plot(result["time"], channels, color="black" if rate.ndim == 1 else None, linewidth=0.8)
+    ax.set_title(population_name(population))
     ax.margins(x=0)
     if rate.max() < 1e-6:
         ax.set_ylim(-0.05, 1)  # silent: do not magnify what is left of the last trial
@@ -104,20 +136,19 @@ def describe_phases(result: xr.Dataset) -> str:
     return "Bands: " + ", ".join(f"{x} {a:g}–{b:g}" for x, (a, b) in phases.items()) + " ms."
 
 
-def activity(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
-    trial = result.isel(subject=0, recorded_trial=0)
-    names = [str(x).removesuffix("_rate") for x in result.data_vars if str(x).endswith("_rate")]
-    columns = min(len(names), 5)
-    rows = math.ceil(len(names) / columns)
-    cells = ascii_lowercase[: len(names)].ljust(rows * columns, ".")
-    layout = ";".join(cells[row * columns : (row + 1) * columns] for row in range(rows))
-    note = (
-        f"Trial {trial['recorded_trial'].item()} of the first subject. Each colour is a channel "
-        f"(blue first); pooled units are black. {describe_phases(result)}"
+def activity(result: xr.Dataset, axes: GivenAxes = None, populations: Names = None) -> list[Axes]:
+    names, trial = recorded(result, populations), result.isel(subject=0, recorded_trial=0)
+    number = trial["recorded_trial"].item()
+    is_outside = (
+        "in_range" in trial and (trial["in_range"].where(trial["trial"] == number) == 0).any()
     )
-    all_axes = panels(axes, layout, 183 if columns > 2 else 89, 34 * rows + 16, note)
-    for number, (ax, name) in enumerate(zip(all_axes, names, strict=True)):
+    note = (
+        f"Trial {number} of the first subject{', which is OUT OF RANGE' * bool(is_outside)}. Each "
+        f"colour is a channel (blue first); pooled units are black. {describe_phases(result)}"
+    )
+    all_axes = grid_of_panels(axes, len(names), note, "time (ms)")
+    for place, (ax, name) in enumerate(zip(all_axes, names, strict=True)):
         plot_rate(ax, trial, name)
-        ax.set_xlabel("time (ms)" if number + columns >= len(names) else "")
-        ax.set_ylabel("" if number % columns else "rate (a.u.)")
+        unit = result[f"{name}_rate"].attrs.get("units", "a.u.")
+        ax.set_ylabel("" if place % 5 else f"rate ({unit})")
     return all_axes

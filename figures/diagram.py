@@ -1,14 +1,24 @@
-"""The circuit diagram, drawn from the model's own list of projections."""
+"""Circuit diagrams, drawn from the projections that a result's description lists."""
 
+import json
+from itertools import permutations
+
+import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
+from scipy.optimize import minimize
+from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import pdist, squareform
 
 from pwrl.figures.agreement import describe_phases, plot_rate
-from pwrl.figures.style import TRUTH, VERMILION, GivenAxes, key, panels
+from pwrl.figures.style import TRUTH, VERMILION, GivenAxes, key, panels, population_name
 
-# Only the places are chosen by hand.
-_PLACES = {
+Link = tuple[str, str, int]  # source, target, and 1 to excite, -1 to inhibit or 0 for plasticity
+Places = dict[str, tuple[float, float, str]]
+
+# For figure 6 of Larsen et al., the places are chosen by hand.
+_PLACES: Places = {
     "sensory": (0.0, 5.0, "sensory"),
     "cortex": (1.0, 4.0, "cortex"),
     "striatum": (0.9, 2.3, "striatum"),
@@ -25,24 +35,33 @@ _PLACES = {
     "dopamine_dip": (3.8, 1.6, "dopamine\ndip"),
 }
 # The weights are no population, so the list of projections lacks them.
-_PLASTICITY = (("belief", "weights"), ("weights", "surprise"))
+_PLASTICITY = [("belief", "weights", 0), ("weights", "surprise", 0)] + [
+    (*ends, 0)
+    for half in ("burst", "dip")
+    for ends in permutations(("weights", f"dopamine_{half}"))
+]
+_ARROWS = {
+    1: ("-|>", "black", "-"),
+    -1: ("-[,widthB=0.4,lengthB=0", VERMILION, "-"),
+    0: ("-|>", "0.5", ":"),
+}
 
 
-def _plot_diagram(ax: Axes, result: xr.Dataset) -> None:
-    ax.set(xlim=(-0.45, 4.3), ylim=(-0.2, 6.7))
+def _plot_diagram(ax: Axes, places: Places, links: list[Link]) -> None:
     ax.set_axis_off()
+    ax.update_datalim([place[:2] for place in places.values()])
+    ax.margins(0.12)
     box = {"boxstyle": "round,pad=0.35", "facecolor": "0.94", "edgecolor": "0.4"}
     nodes = {
-        name: ax.text(x, y, label, ha="center", va="center", size=6.5, bbox=box, zorder=1)
-        for name, (x, y, label) in _PLACES.items()
+        name: ax.text(x, y, label, ha="center", va="center", size=6, bbox=box, zorder=1)
+        for name, (x, y, label) in places.items()
     }
-    links = list(zip(*(result[x].to_numpy() for x in ("source", "target", "sign")), strict=True))
-    pairs = {(source, target) for source, target, _ in links}
-
-    def connect(source: str, target: str, head: str, colour: str, line: str = "-") -> None:
+    pairs = {link[:2] for link in links}
+    for source, target, sign in links:
+        head, colour, line = _ARROWS[sign]
         arrow = FancyArrowPatch(
-            _PLACES[source][:2],
-            _PLACES[target][:2],
+            places[source][:2],
+            places[target][:2],
             patchA=nodes[source].get_bbox_patch(),
             patchB=nodes[target].get_bbox_patch(),
             arrowstyle=head,
@@ -54,19 +73,41 @@ def _plot_diagram(ax: Axes, result: xr.Dataset) -> None:
             zorder=2,
         )
         ax.add_patch(arrow)
-
-    for source, target, sign in links:
-        connect(
-            source,
-            target,
-            *(("-|>", "black") if sign > 0 else ("-[,widthB=0.4,lengthB=0", VERMILION)),
-        )
-    for source, target in _PLASTICITY:
-        connect(source, target, "-|>", "0.5", ":")
-    for dopamine in ("dopamine_burst", "dopamine_dip"):
-        connect("weights", dopamine, "<|-|>", "0.5", ":")
     entries = {"excites": {"color": "black"}, "inhibits": {"color": VERMILION}}
-    key(ax, entries | {"reads or changes the weights": TRUTH}, loc="lower center", ncols=3)
+    entries |= {"reads or changes the weights": TRUTH} if any(not x[2] for x in links) else {}
+    key(ax, entries, loc="lower center", ncols=3)
+
+
+def _spread_out(names: list[str], links: list[Link]) -> Places:
+    """Places whose distances are as near as may be to the number of links between them."""
+    linked = np.zeros((len(names), len(names)))
+    for source, target, _ in links:
+        linked[names.index(source), names.index(target)] = 1
+    wanted = squareform(np.minimum(shortest_path(linked, directed=False), 4))
+    angles = np.linspace(0, 2 * np.pi, len(names), endpoint=False)
+    ring = 2 * np.stack([np.cos(angles), np.sin(angles)], -1)
+    best = minimize(lambda x: ((pdist(x.reshape(-1, 2)) / wanted - 1) ** 2).sum(), ring.ravel()).x
+    labels = (population_name(name).replace(" ", "\n") for name in names)
+    return {
+        name: (x, y, label)
+        for name, (x, y), label in zip(names, best.reshape(-1, 2), labels, strict=True)
+    }
+
+
+def circuit(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    parts = json.loads(result.attrs["description"])["parts"]
+    names = [part["name"] for part in parts if part["kind"] == "population"]
+    projections = [part for part in parts if part["kind"] == "projection"]
+    links = [
+        (x["source"], x["target"], -1 if str(x["weight"]).startswith("-") else 1)
+        for x in projections
+        if x["target"] in names and x["source"] != x["target"]
+    ]
+    (ax,) = panels(
+        axes, "a", 183, 130, "Populations and projections, from the result's description."
+    )
+    _plot_diagram(ax, _spread_out(names, links), links)
+    return [ax]
 
 
 def circuit_and_trial(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
@@ -76,7 +117,10 @@ def circuit_and_trial(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         f"posterior. {describe_phases(result)}"
     )
     all_axes = panels(axes, "abc;ade;afg", 183, 105, note, width_ratios=(2.5, 1, 1))
-    _plot_diagram(all_axes[0], result)
+    links = list(zip(*(result[x].to_numpy() for x in ("source", "target", "sign")), strict=True))
+    others = sorted({name for link in links for name in link[:2]} - _PLACES.keys())
+    places = _PLACES | {name: (n, 7.2, name) for n, name in enumerate(others)}
+    _plot_diagram(all_axes[0], places, links + _PLASTICITY)
     names = [str(x).removesuffix("_rate") for x in result.data_vars if str(x).endswith("_rate")]
     for number, (ax, name) in enumerate(zip(all_axes[1:], names, strict=True)):
         plot_rate(ax, result.sel(time=slice(200, None)), name)

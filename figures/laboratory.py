@@ -16,12 +16,12 @@ from pwrl.figures.style import (
     circuit_marks,
     key,
     panels,
+    population_name,
     true_means,
 )
 
 _ERROR = "mean posterior error"
 _JOINED = circuit_marks(linestyle="-")
-_NAMES = {"stn": "STN", "gp": "GP"}
 
 
 def _runs(result: xr.Dataset) -> str:
@@ -32,13 +32,15 @@ def lesions(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         f"{_runs(result)}. Top: difference from the intact algorithm. Bottom: both states' values "
         "over the last half (median run); dotted lines are the true means, and in l dashed ones "
-        "the confidence-weighted fixed points."
+        "the confidence-weighted fixed points. Crosses: over half the trials are out of range."
     )
     all_axes = panels(axes, "abcdef;ghijkl", 183, 85, note, sharex=True)
     for number, nucleus in enumerate(result["nucleus"].to_numpy()):
         own, top, bottom = result.sel(nucleus=nucleus), all_axes[number], all_axes[number + 6]
         top.loglog(own["loss"], own["posterior_error"], color="black", **_JOINED)
-        top.set(title=_NAMES.get(nucleus, nucleus), ylim=(3e-7, 2))
+        flagged = own.isel(loss=(own["in_range"] < 0.5).to_numpy())
+        top.loglog(flagged["loss"], flagged["posterior_error"], "x", color="black", markersize=5)
+        top.set(title=population_name(nucleus), ylim=(3e-7, 2))
         bottom.semilogx(own["loss"], own["late_q"], **_JOINED)
         true_means(bottom, result["true_mean"])
         bottom.set(xlabel="share lost", ylim=(1.5, 6.5), xticks=[1e-4, 1e-2, 1])
@@ -93,7 +95,7 @@ def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         f"where the onset is S = {result['onset'][0].item():.2f} at "
         f"{result['onset_frequency'][0].item():.1f} Hz (theory: {onset:.2f}, {frequency:.1f} Hz). "
         f"c, d: the whole circuit, {_runs(result)}, at the default pace (1.2 s a trial) and a slow "
-        "one (5.3 s); dotted lines are the true means."
+        "one (5.3 s); dotted lines are the true means, and crosses mark over half the trials out of range."
     )
     all_axes = plane, spectra, errors, values = panels(axes, "ab;cd", 183, 115, note)
     amplitude = result["amplitude"].T.clip(0.01)
@@ -113,6 +115,8 @@ def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     for pace, look in (("slow", _JOINED), ("default", circuit_marks(linestyle="--", marker="s"))):
         own, drive = result.sel(pace=pace), result["learning_drive"]
         errors.semilogy(drive, own["posterior_error"], color="black", label=pace, **look)
+        flagged = (own["in_range"] < 0.5).to_numpy()
+        errors.semilogy(drive[flagged], own["posterior_error"][flagged], "kx", markersize=6)
         for state in range(2):
             values.plot(drive, own["late_q"][:, state], color=f"C{state}", **look)
     errors.legend(title="pace", loc="lower right")
@@ -186,7 +190,7 @@ def evidence(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         ax.set(xlabel="threshold", ylabel=label)
     accuracy.legend()
     differ.plot(result["threshold"], 100 * result["differ"], color="C0", **_JOINED)
-    differ.set(xlabel="threshold", ylabel="decisions that differ (%)", ylim=(0, None))
+    differ.set(xlabel="threshold", ylabel="decisions that differ (%)", ylim=(-0.05, 1))
     return all_axes
 
 
@@ -196,7 +200,8 @@ def reaction_times(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         "Data: Roitman and Shadlen (2002). Three fitted parameters: sensitivity "
         f"{fit['sensitivity']:.1f}, threshold {fit['threshold']:.3f}, non-decision time "
         f"{fit['non_decision_time']:.0f} ms. Each curve is {fit['trials']:,} trials that the fit "
-        f"did not see; the weakened STN keeps {fit['stn_factor']:.0%} of its rate."
+        f"did not see; the weakened STN keeps {fit['stn_factor']:.0%} of its rate, which puts its "
+        "trials out of range and lowers the threshold."
     )
     all_axes = panels(axes, "ab", 183, 68, note)
     coherence = 100 * result["coherence"].to_numpy()

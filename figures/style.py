@@ -1,10 +1,11 @@
 """One look for every figure. Nothing here touches pyplot or matplotlib's global settings."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from string import ascii_lowercase
+from string import ascii_letters
 from typing import Any
 
 import matplotlib.style
@@ -59,7 +60,7 @@ def panels(
 
     Sizes are in mm; a journal's column is 89 wide, and two are 183.
     """
-    letters = [letter for letter in ascii_lowercase if letter in layout]
+    letters = [letter for letter in ascii_letters if letter in layout]
     if axes is not None:
         given = list(np.ravel(np.array(axes, object)))
         if len(given) != len(letters):
@@ -74,7 +75,55 @@ def panels(
     return [mosaic[letter] for letter in letters]
 
 
-def key(ax: Axes, entries: dict[str, Look], **options: Any) -> None:
+def grid_of_panels(axes: GivenAxes, count: int, note: str, xlabel: str) -> list[Axes]:
+    """As `panels`, in rows of up to five."""
+    if count > len(ascii_letters):
+        raise InputError(f"{count} panels are too many for one figure. Select some populations.")
+    columns = min(count, 5)
+    rows = math.ceil(count / columns)
+    cells = ascii_letters[:count].ljust(rows * columns, ".")
+    layout = ";".join(cells[row * columns : (row + 1) * columns] for row in range(rows))
+    all_axes = panels(axes, layout, 183 if columns > 2 else 89, 34 * rows + 20, note)
+    for ax in all_axes[-columns:] if axes is None else all_axes:
+        ax.set_xlabel(xlabel)
+    return all_axes
+
+
+def population_name(name: str) -> str:
+    spelt = {"stn": "STN", "gp": "GP", "d2": "D2"}
+    return (
+        "output nuclei" if name == "output" else " ".join(spelt.get(x, x) for x in name.split("_"))
+    )
+
+
+def fit_into(ax: Axes) -> None:
+    """Give a user's own axes the type sizes of the rest, and keep its texts within its width."""
+    small, normal = (matplotlib.rcParams[x] for x in ("xtick.labelsize", "axes.labelsize"))
+    ax.tick_params(which="both", labelsize=small)
+    box = ax.get_window_extent()
+    for text, room in (
+        (ax.title, box.width),
+        (ax.xaxis.label, box.width),
+        (ax.yaxis.label, box.height),
+    ):
+        letters = max(8, int(room / (0.55 * normal * ax.figure.dpi / 72)))
+        text.set(
+            fontsize=normal, text=textwrap.fill(text.get_text(), letters, break_long_words=False)
+        )
+    while (legend := ax.get_legend()) and legend.get_window_extent().width > box.width:
+        labels = [text.get_text() for text in legend.get_texts()]
+        longest = max(len(line) for label in labels for line in label.splitlines())
+        columns = len({round(text.get_window_extent().x0) for text in legend.get_texts()})
+        if columns == 1 and longest <= 6:
+            break
+        labels = labels if columns > 1 else [textwrap.fill(x, longest - 3) for x in labels]
+        title = textwrap.fill(legend.get_title().get_text(), max(longest, 6))
+        ax.legend(
+            legend.legend_handles, labels, title=title, handlelength=1.2, ncols=max(1, columns - 1)
+        )  # type: ignore[arg-type]
+
+
+def key(ax: Any, entries: dict[str, Look], **options: Any) -> None:
     """A legend of line styles, in grey unless an entry has a colour."""
     handles = [Line2D([], [], label=x, **{"color": "0.3", **look}) for x, look in entries.items()]
     ax.legend(handles=handles, **options)

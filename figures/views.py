@@ -1,7 +1,9 @@
 """Which drawings each kind of result has."""
 
+import inspect
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 from matplotlib.axes import Axes
@@ -9,10 +11,22 @@ from matplotlib.figure import Figure
 
 from pwrl._system import atomic
 from pwrl.errors import InputError, unknown
-from pwrl.figures import agreement, da_silva, diagram, fits, laboratory, larsen, maps
-from pwrl.figures.style import GivenAxes, style
+from pwrl.experiments.running.analyses import analyse
+from pwrl.experiments.running.points import as_simulation
+from pwrl.figures import (
+    agreement,
+    clinic,
+    da_silva,
+    diagram,
+    fits,
+    laboratory,
+    larsen,
+    maps,
+    summaries,
+)
+from pwrl.figures.style import GivenAxes, fit_into, style
 
-View = Callable[[xr.Dataset, GivenAxes], list[Axes]]
+View = Callable[..., list[Axes]]  # of a result and axes, and perhaps options
 
 _STUDIES: dict[str, View] = {
     "larsen-1": larsen.final_estimates,
@@ -39,6 +53,11 @@ _STUDIES: dict[str, View] = {
     "evidence": laboratory.evidence,
     "reaction-times": laboratory.reaction_times,
     "confidence-dopamine": laboratory.confidence_dopamine,
+    "physiology": clinic.physiology,
+    "robustness": clinic.robustness,
+    "parkinson": clinic.parkinson,
+    "conflict": clinic.conflict,
+    "medication": clinic.medication,
 }
 # By kind of result: each view, and the variable or axis that it needs.
 _VIEWS: dict[str, dict[str, tuple[View, str]]] = {
@@ -49,37 +68,66 @@ _VIEWS: dict[str, dict[str, tuple[View, str]]] = {
     "comparison": {
         "agreement": (agreement.agreement, "q"),
         "activity": (agreement.activity, "recorded_trial"),
-        "maps": (maps.value_maps, "optimal_q"),
-        "belief": (maps.belief, "optimal_q"),
+        "maps": (maps.value_maps, "symbol"),
+        "belief": (maps.belief, "symbol"),
     },
     "learning-curves": {"curves": (maps.learning_curves, "episode")},
     "fit": {"comparison": (fits.comparison, "bic"), "recovery": (fits.recovery, "model_recovery")},
 }
+# Drawn only on request, from what `analyse` gives under the same name.
+_SUMMARIES: dict[str, View] = {
+    "aligned": summaries.aligned,
+    "spectrum": summaries.spectrum,
+    **dict.fromkeys(("psychometric", "chronometric", "learning", "sweep"), summaries.curves),
+    "sweep-map": summaries.sweep_map,
+}
 
 
 def views_of(result: xr.Dataset) -> dict[str, View]:
+    """The views that the commands draw of a result."""
     if result.attrs.get("kind") == "study":
         return {result.attrs["name"]: _STUDIES[result.attrs["name"]]}
     known = _VIEWS.get(result.attrs.get("kind", ""), {})
     return {name: view for name, (view, needs) in known.items() if needs in result.variables}
 
 
-def draw(result: xr.Dataset, view: str | None = None, axes: GivenAxes = None) -> Figure:
+def draw(
+    result: xr.Dataset, view: str | None = None, axes: GivenAxes = None, **options: Any
+) -> Figure:
     """Draw one view of a result, by default its first, on new axes or on the given ones.
 
-    A simulation has "values" and "activity"; a comparison "agreement", "activity", "maps" and
-    "belief"; a fit "comparison" and "recovery"; and a result of `pwrl figures` has just one.
+    A simulation, or one point of a sweep, has "values", "activity" and "circuit"; a comparison
+    also "agreement", "maps" and "belief"; a fit "comparison", "predictive" and "recovery"; and a
+    result of `pwrl figures` has just one. The names and `options` of `pwrl.analyse` work too.
     """
-    views = views_of(result)
+    is_grid = result.attrs.get("kind") == "sweep" and result["failure"].size > 1
+    view = view or ("sweep" if is_grid else None)
+    if view in _SUMMARIES:
+        drawing, result, options = _SUMMARIES[view], analyse(result, view, **options), {}
+    else:
+        result = as_simulation(result)
+        drawing = _find(result, view)
+        known = list(inspect.signature(drawing).parameters)[2:]
+        for option in options.keys() - known:
+            raise unknown("option of this view:", option, known or ["none"])
+    with style():
+        drawn = drawing(result, axes, **options)
+        for ax in drawn if axes is not None else ():
+            fit_into(ax)
+    return drawn[0].figure.figure  # the whole, if the axes are in a subfigure
+
+
+def _find(result: xr.Dataset, view: str | None) -> View:
+    views = views_of(result) | (
+        {"circuit": diagram.circuit} if "description" in result.attrs else {}
+    )
     if not views:
         raise InputError("This result has no ready-made figure. Plot its variables with xarray.")
     if "subject" in result.coords and "subject" not in result.dims:
         raise InputError("Keep the subject axis when you select one: result.isel(subject=[3]).")
     if view is not None and view not in views:
-        raise unknown("view of this result:", view, views)
-    with style():
-        figure = views[view or next(iter(views))](result, axes)[0].figure
-    return figure.figure  # the whole, if the axes are in a subfigure
+        raise unknown("view of this result:", view, [*views, *_SUMMARIES])
+    return views[view or next(iter(views))]
 
 
 def save_numbers(result: xr.Dataset, stem: Path) -> None:

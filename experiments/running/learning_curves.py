@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import xarray as xr
-from scipy.special import stdtrit
 
+from pwrl.experiments.running.analyses import mean_with_margin
 from pwrl.experiments.running.comparison import as_algorithm
 from pwrl.experiments.running.config import to_table
 from pwrl.experiments.running.experiment import ENGINES, Experiment
@@ -41,6 +41,5 @@ def learning_curves(experiment: Experiment, workers: int | None, progress: bool)
 def _curves(result: xr.Dataset) -> xr.Dataset:
     n, width = result.sizes["subject"], max(1, result.sizes["episode"] // _BINS)
     binned = result[_MEASURES].astype(float).coarsen(episode=width, boundary="trim").mean()
-    margins = stdtrit(n - 1, 0.975) * binned.std("subject", ddof=1) / np.sqrt(n)
-    curves = binned.mean("subject").drop_attrs()
-    return curves.assign({f"{name}_margin": margins[name] for name in _MEASURES} | {"subjects": n})
+    curves = xr.merge([mean_with_margin(binned[name], "subject", name) for name in _MEASURES])
+    return curves.drop_attrs().assign(subjects=n)

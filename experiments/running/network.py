@@ -1,10 +1,10 @@
-"""Hand the user the circuit as live Brian2 objects."""
+"""Hand the user a circuit: as its parts, or as live Brian2 objects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pwrl.circuit.description.parts import Population
+from pwrl.circuit.description.parts import PUBLIC_PARTS, Population
 from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
@@ -33,6 +33,17 @@ class CircuitNetwork:
         Brian2 lets only one Synapses sum into a variable, so each further one needs an inlet.
         """
         return self._wiring.add_inlet(self._description.find(Population, population).name)
+
+
+def describe(
+    task: Task, learner: Learner | str | None = None, *, circuit: BaseCircuit = Circuit()
+) -> dict[str, Any]:
+    """The parts that a circuit has in a task, by name; a phase goes by that of its gate.
+
+    They are frozen dataclasses: change one with `dataclasses.replace`, and `circuit.replace` it.
+    """
+    parts = Experiment(task, learner, circuit=circuit).describe().named
+    return {name: part for name, part in parts.items() if isinstance(part, PUBLIC_PARTS)}
 
 
 def build_network(

@@ -103,8 +103,10 @@ def _run_part(config: Table, threads: int) -> xr.Dataset:
 
 
 @contextmanager
-def local_pool(n_workers: int) -> Iterator[Executor]:
-    executor = loky.ProcessPoolExecutor(n_workers, initializer=_exit_with, initargs=(os.getpid(),))
+def local_pool(n_workers: int, quiet: bool = False) -> Iterator[Executor]:
+    executor = loky.ProcessPoolExecutor(
+        n_workers, initializer=_start_worker, initargs=(os.getpid(), quiet)
+    )
     try:
         yield executor
     except BrokenExecutor as error:
@@ -113,9 +115,21 @@ def local_pool(n_workers: int) -> Iterator[Executor]:
         executor.shutdown(kill_workers=True)
 
 
-def _exit_with(parent: int) -> None:
+@contextmanager
+def silenced(logger: str = "pwrl") -> Iterator[None]:
+    log = logging.getLogger(logger)
+    level = log.level
+    log.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+def _start_worker(parent: int, quiet: bool) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it if it is killed outright."""
     os.setpgrp()
+    logging.getLogger("pwrl").disabled = quiet
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
 
     def watch() -> None:
@@ -135,9 +149,7 @@ def _cluster(client: Any) -> Iterator[Executor]:
     with ExitStack() as stack:
         if isinstance(client, str):
             # Our own client's troubles are told once, below, and not again in its log.
-            log = logging.getLogger("distributed")
-            stack.callback(log.setLevel, log.level)
-            log.setLevel(logging.CRITICAL + 1)
+            stack.enter_context(silenced("distributed"))
             try:
                 client = stack.enter_context(distributed.Client(client, set_as_default=False))
             except (OSError, ValueError) as error:

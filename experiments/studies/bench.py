@@ -10,6 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy import stats
+
+from pwrl.experiments.running.analyses import mean_with_margin
 
 _Size = TypeVar("_Size")
 QUIET: dict[str, Any] = {"workers": 1, "progress": False}  # a study's points run side by side
@@ -46,8 +49,8 @@ class Claim:
 
 def mean_and_margin(values: ArrayLike) -> tuple[float, float]:
     """The mean of independent values, and the half-width of its 95% confidence interval."""
-    flat = np.ravel(values)
-    return float(flat.mean()), float(1.96 * flat.std(ddof=1) / np.sqrt(len(flat)))
+    mean, margin = mean_with_margin(xr.DataArray(np.ravel(values)), ..., "mean").values()
+    return float(mean), float(margin)
 
 
 def show_mean(values: ArrayLike, digits: int = 2) -> str:
@@ -57,9 +60,11 @@ def show_mean(values: ArrayLike, digits: int = 2) -> str:
 
 def wilson(share: Any, n: int) -> tuple[Any, Any]:
     """The 95% Wilson interval of a share of n runs."""
-    pull = 1.96**2 / n
-    margin = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return (share + pull / 2 - margin) / (1 + pull), (share + pull / 2 + margin) / (1 + pull)
+
+    def interval(share: float) -> tuple[float, float]:
+        return tuple(stats.binomtest(round(share * n), n).proportion_ci(method="wilson"))
+
+    return xr.apply_ufunc(interval, share, vectorize=True, output_core_dims=[[], []])
 
 
 def show_share(share: Any, n: int) -> str:

@@ -13,11 +13,11 @@ import xarray as xr
 from pwrl._fields import check_number
 from pwrl._system import count_workers, progress_bar, require_folder
 from pwrl.errors import unknown
-from pwrl.experiments.running.pools import local_pool
+from pwrl.experiments.running.pools import local_pool, silenced
 from pwrl.experiments.running.results import keep_work, load, recall_work, stamp, work_key
 from pwrl.experiments.studies import da_silva_ideas as ideas
 from pwrl.experiments.studies import da_silva_world as world
-from pwrl.experiments.studies import decisions, perturbations
+from pwrl.experiments.studies import decisions, disease, perturbations, physiology
 from pwrl.experiments.studies import larsen_learning as learning
 from pwrl.experiments.studies import larsen_mechanism as mechanism
 from pwrl.experiments.studies.bench import Bench, Claim
@@ -92,7 +92,18 @@ STUDIES = {
     "evidence": Study("accumulation against the sequential test", decisions.evidence),
     "reaction-times": Study("accuracy and time beside two monkeys'", decisions.reaction_times),
     "confidence-dopamine": Study(
-        "dopamine by stimulus strength beside five mice's", decisions.confidence_dopamine
+        "dopamine by stimulus strength beside mice's", decisions.confidence_dopamine
+    ),
+    "physiology": Study("every nucleus in Hz beside recorded rates", physiology.physiology),
+    "robustness": Study(
+        "both circuits under delay, mismatch, noise and lesions", physiology.robustness
+    ),
+    "parkinson": Study(
+        "rates, rhythm and slowing under depletion and treatment", disease.parkinson
+    ),
+    "conflict": Study("reaction times beside patients', off and on stimulation", disease.conflict),
+    "medication": Study(
+        "learning from gains and losses, and credit, in disease", disease.medication
     ),
 }
 
@@ -118,7 +129,7 @@ class Shelf:
         require_folder(self._folder)
         made: set[str] = set()
         bar = progress_bar(len(names), "figures", "figure", True)
-        with bar, local_pool(count_workers(workers)) as executor:
+        with bar, local_pool(count_workers(workers), quiet=True) as executor, silenced():
             for name in names:
                 bar.set_postfix_str(name)
                 if name not in made and (fresh or self.get(name) is None):

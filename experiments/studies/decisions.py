@@ -25,7 +25,7 @@ _MONKEYS = pd.DataFrame(
     },
     pd.Index([0, 0.032, 0.064, 0.128, 0.256, 0.512], name="coherence"),
 )
-# Lak et al. (2020), five mice: mean z-scored dopamine on rewarded trials, by contrast.
+# Lak et al. (2020), five mice (three at 0.12, two at 1): mean z-scored dopamine on rewarded trials, by contrast.
 _CONTRASTS = (0, 0.12, 0.25, 0.5, 1)
 _MICE = {"stimulus": [-0.64, -0.36, 0.03, 0.46, 0.39], "reward": [1.06, 0.50, 0.25, 0.02, -0.03]}
 _ASSUMED = 0.128  # trades off exactly against the threshold, so it is fixed and not fitted
@@ -33,7 +33,7 @@ _WEAKENED = 0.8
 
 
 def evidence(bench: Bench) -> xr.Dataset:
-    """Agreement with the sequential test, the calibration of confidence, and the loop's lag."""
+    """Agreement with the sequential test, and the calibration of confidence."""
     size = {"subjects": 32, "seed": bench.seed, **QUIET}
     task = RandomDots(trials=bench.size(500, 60))
     fixed = compare(task, **size)
@@ -53,7 +53,7 @@ def evidence(bench: Bench) -> xr.Dataset:
             }
         ).drop_attrs()
 
-    thresholds = bench.size((0.6, 0.7, 0.8, 0.9, 0.95, 0.99), (0.8, 0.95))
+    thresholds = bench.size((0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.9999), (0.8, 0.95))
     return (
         bench.grid(point, threshold=thresholds)
         .assign(

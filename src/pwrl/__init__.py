@@ -8,8 +8,9 @@ from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, OperatingRangeError, PwrlError
 from pwrl.experiments.fitting.fit import fit
 from pwrl.experiments.fitting.replay import replay
+from pwrl.experiments.running.analyses import analyse
 from pwrl.experiments.running.comparison import compare
-from pwrl.experiments.running.network import build_network
+from pwrl.experiments.running.network import build_network, describe
 from pwrl.experiments.running.regret import regret
 from pwrl.experiments.running.results import load, save
 from pwrl.experiments.running.simulation import simulate
@@ -53,8 +54,10 @@ __all__ = [
     "Switching",
     "Task",
     "World",
+    "analyse",
     "build_network",
     "compare",
+    "describe",
     "fit",
     "load",
     "regret",

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import runpy
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -33,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         with interruptible():
+            for file in options.plugins:
+                runpy.run_path(str(file.resolve(strict=True)))
             return options.run(options) or 0
     except (PwrlError, OSError, MemoryError) as error:
         print(f"pwrl: {_explain(error)}", file=sys.stderr)

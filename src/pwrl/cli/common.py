@@ -20,6 +20,15 @@ def add_command(
     parser.set_defaults(run=run)
     kind = "FILE.csv" if out.endswith(".csv") else "DIR"
     parser.add_argument("--out", type=Path, default=Path(out), metavar=kind, help=f"default: {out}")
+    parser.add_argument(
+        "--plugin",
+        dest="plugins",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="run this first, to add your own rules and reward models",
+    )
     return parser
 
 

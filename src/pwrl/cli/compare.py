@@ -10,7 +10,7 @@ from typing import Any
 from pwrl._fields import check_keys, check_number
 from pwrl._system import require_folder, write_text
 from pwrl.circuit.recording import Recording
-from pwrl.cli.common import add_command, add_workers, draw_all
+from pwrl.cli.common import add_circuit, add_command, add_workers, draw_all, with_circuit
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.comparison import run_both
 from pwrl.experiments.running.config import Table, read_config, to_experiment
@@ -29,6 +29,7 @@ _PRESETS: dict[str, tuple[Table, Table]] = {
 }
 _SHARED = ("seed", "subjects", "learner", "policy", "circuit", "interventions", "record")
 _CURVE_SUBJECTS = 16
+_NOISY_SUBJECTS = 16  # a noisy circuit is judged by their median
 _ERRORS = ("max_posterior_error", "max_q_error", "mean_posterior_error", "rms_q_error")
 _CHOICES = ("same_choice_share", "near_tie_share", "clear_choices_that_differ")
 
@@ -40,12 +41,13 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("--seed", type=int, metavar="N", help="default: the configuration's, or 0")
     parser.add_argument("--config", type=Path, metavar="FILE.toml", help="see docs/commands.md")
+    add_circuit(parser)
     add_workers(parser)
 
 
 def compare(options: argparse.Namespace) -> int:
     """Run the circuit and the algorithm on the same trials, and check that they agree."""
-    config = read_config(options.config) if options.config else {}
+    config = with_circuit(read_config(options.config) if options.config else {}, options)
     check_keys(config, [*_SHARED, *_PRESETS, "curve_subjects"], "the configuration")
     if options.seed is not None:
         config["seed"] = options.seed
@@ -59,6 +61,8 @@ def compare(options: argparse.Namespace) -> int:
     # An earlier verdict must not outlive a run that fails.
     (options.out / "summary.json").unlink(missing_ok=True)
 
+    is_exact = experiments[names[0]].circuit._is_exact
+    print(f"{'Largest' if is_exact else 'Mean and RMS'} differences from the algorithm:")
     print(
         f"{'task':<11}{'learner':<21}{'trials':>7}{'posterior':>11}{'Q':>10}{'seconds':>9}  agree"
     )
@@ -77,7 +81,7 @@ def compare(options: argparse.Namespace) -> int:
             "format_version": FORMAT_VERSION,
         }
         summary[name] |= {key: facts[0][key] for key in _CHOICES if key in facts[0]}
-        if name == "gridworld":
+        if name == "gridworld" and (is_exact or "curve_subjects" in config):
             summary[name] |= _drive_apart(
                 replace(runs[name], subjects=n_curves), summary[name], options
             )
@@ -98,6 +102,8 @@ def _experiment(name: str, config: Table) -> Experiment:
         | {"task": task | config.get(name, {}) | {"kind": name}}
         | {"learner": learner | config.get("learner", {})}
     )
+    if not experiment.circuit._is_exact and name != "gridworld" and "subjects" not in config:
+        experiment = replace(experiment, subjects=_NOISY_SUBJECTS)
     # Late enough for the values to differ. An episode has at least one move.
     task_length = getattr(experiment.task, "episodes", experiment.task.shape[0])
     trial = min(200, task_length - 1)
@@ -110,10 +116,11 @@ def _run(task: str, stem: str, experiment: Experiment, options: argparse.Namespa
     seconds, facts = time.perf_counter() - started, result.attrs
     save(result, options.out / f"{stem}.nc")
     draw_all(result, options.out, f"{stem}-")
+    posterior, q = _ERRORS[:2] if experiment.circuit._is_exact else _ERRORS[2:]
     print(
         f"{task:<11}{experiment.settings.rule:<21}{result.sizes['trial']:>7}"
-        f"{facts['max_posterior_error']:>11.1e}{facts['max_q_error']:>10.1e}{seconds:>9.1f}  "
-        f"{'yes' if facts['passed'] else 'NO'}"
+        f"{facts[posterior]:>11.1e}{facts[q]:>10.1e}{seconds:>9.1f}  "
+        f"{'yes' if facts['passed'] else 'NO: ' + facts['failed']}"
     )
     return facts
 

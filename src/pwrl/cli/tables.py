@@ -56,7 +56,13 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, "replay", replay, "results/replay.csv")
     add = parser.add_argument
     add("--engine", choices=ENGINES, default="circuit", help="default: circuit")
-    add("--learner", dest="rule", choices=RULES, default="pwrl", help="default: pwrl")
+    add(
+        "--learner",
+        dest="rule",
+        default="pwrl",
+        metavar="NAME",
+        help=f"{', '.join(RULES)} (default: pwrl)",
+    )
     add("--alpha", type=float, metavar="A", help="learning rate (default: 0.05)")
     add(
         "--alpha-unrewarded",
@@ -106,7 +112,7 @@ def add_commands(commands: Any) -> None:
 def _add_table_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("table", type=Path, metavar="TABLE", help="CSV or TSV, with a row for each trial")
-    add("--reward-model", choices=list(REWARD_MODELS), help="default: normal")
+    add("--reward-model", metavar="NAME", help=f"{', '.join(REWARD_MODELS)} (default: normal)")
     add(
         "--q0",
         type=_numbers,

@@ -1,0 +1,280 @@
+"""The summaries of a result that an experimenter looks at first, as data."""
+
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import signal, stats
+
+from pwrl._fields import check_instance
+from pwrl.errors import InputError, unknown
+from pwrl.experiments.running.points import as_simulation, axis_name
+
+_MOST_LEVELS = 12
+Names = Sequence[str] | str | None
+
+
+def analyse(result: xr.Dataset, name: str, **options: Any) -> xr.Dataset:
+    """The numbers behind one of `draw`'s views, which takes the same options.
+
+    | name | options |
+    |---|---|
+    | "aligned" | `populations`, `on` (a phase, or "response"), `window` (ms), `by`, `channel` |
+    | "spectrum" | `populations`, `phase`, `band` (Hz) |
+    | "psychometric", "chronometric" | `x`, `by` |
+    | "learning" | `variable`, `bins`, `by` |
+    | "sweep", "sweep-map" | `variable`, `x`, `by` |
+
+    `x`, `by` and `variable` are variables of the result. A comparison gives its circuit's.
+    """
+    check_instance("result", result, xr.Dataset, "a dataset")
+    if name not in ANALYSES:
+        raise unknown("analysis", name, ANALYSES)
+    known = list(inspect.signature(ANALYSES[name]).parameters)[1:]
+    for option in options.keys() - known:
+        raise unknown(f"option of {name}:", option, known)
+    if not name.startswith("sweep"):
+        result = as_simulation(result)
+        result = result.sel(engine="circuit", drop=True) if "engine" in result.dims else result
+    return ANALYSES[name](result, **options)
+
+
+def recorded(result: xr.Dataset, populations: Names = None) -> list[str]:
+    """The populations whose rates a result holds, or some of them."""
+    rates = [str(name) for name, x in result.data_vars.items() if "time" in x.dims]
+    known = [name.removesuffix("_rate") for name in rates]
+    if not known:
+        raise InputError("This result has no rates. Simulate with record=pwrl.Recording(...).")
+    wanted = [populations] if isinstance(populations, str) else list(populations or known)
+    for name in set(wanted) - set(known):
+        raise unknown("recorded population", name, known)
+    return wanted
+
+
+def mean_with_margin(values: xr.DataArray, over: Any, name: str) -> xr.Dataset:
+    """A mean, and the half-width of its 95% confidence interval."""
+    n, mean = values.count(over), values.mean(over)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error = np.sqrt(((values - mean) ** 2).sum(over) / (n * (n - 1)))
+    return xr.Dataset({name: mean, f"{name}_margin": error * stats.t.ppf(0.975, n - 1)})
+
+
+def _variable(result: xr.Dataset, name: str) -> xr.DataArray:
+    if name not in result.variables:
+        raise unknown("variable", name, map(str, result.variables))
+    return result[name]
+
+
+def _per_trial(result: xr.Dataset, name: str | None) -> xr.DataArray:
+    values = xr.DataArray("all") if name is None else _variable(result, name)
+    if extra := set(values.dims) - {"subject", "trial"}:
+        raise InputError(
+            f"{name} has an axis {min(map(str, extra))}. Name one value for each trial."
+        )
+    return values.broadcast_like(result["reward"]).transpose("subject", "trial")
+
+
+def _levels(values: np.ndarray) -> np.ndarray:
+    """Values as they are if they are few, and otherwise the means of equally full bins."""
+    series = pd.Series(values.ravel())
+    if values.dtype.kind == "f" and series.nunique() > _MOST_LEVELS:
+        series = series.groupby(pd.qcut(series, 7, duplicates="drop"), observed=True).transform(
+            "mean"
+        )
+    return series.to_numpy().reshape(values.shape)
+
+
+def _curves(
+    result: xr.Dataset, y: xr.DataArray, x: np.ndarray, by: str | None, labels: tuple[str, str]
+) -> xr.Dataset:
+    """Each subject's mean at each level of x in each condition, averaged over subjects."""
+    columns = {"subject": np.indices(x.shape)[0], "x": x, "y": y.to_numpy().astype(float)}
+    columns["condition"] = (
+        _levels(_per_trial(result, by).to_numpy()) if by else np.full(x.shape, "all")
+    )
+    rows = pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+    means = rows.dropna().groupby(["condition", "x", "subject"])["y"].mean().to_xarray()
+    attributes = {"xlabel": labels[0], "ylabel": labels[1], "by": by or "", "subjects": len(x)}
+    return mean_with_margin(means, "subject", "y").assign_attrs(attributes)
+
+
+def aligned(
+    result: xr.Dataset,
+    populations: Names = None,
+    on: str = "reward",
+    window: tuple[float, float] = (-300, 600),
+    by: str | None = None,
+    channel: int | str = "own",
+) -> xr.Dataset:
+    """`channel` is a number, "mean", or "own": that of the true state and of the action taken."""
+    names, phases = recorded(result, populations), json.loads(result.attrs["phases"])
+    trials = result.sel(trial=result["recorded_trial"])
+    if on == "response" and not {"reaction_time", "decision_time"} & {*result.data_vars}:
+        raise InputError("This result has no response times. Align on a phase.")
+    if on == "response":
+        phase, lag = (
+            ("choice", "reaction_time")
+            if "reaction_time" in result
+            else ("evidence", "decision_time")
+        )
+        event = phases[phase][0] + trials[lag].to_numpy()
+    elif on in phases:
+        event = np.full(trials["reward"].shape, phases[on][0])
+    else:
+        raise unknown("event to align on:", on, [*phases, "response"])
+    times = result["time"].to_numpy()
+    step = times[1] - times[0] if len(times) > 1 else 1
+    lags = np.arange(np.ceil(window[0] / step), np.floor(window[1] / step) + 1)
+    samples = np.round(event[..., None] / step) + lags
+    is_inside = (samples >= 0) & (samples < len(times))
+    conditions = _levels(_per_trial(result, by).sel(trial=result["recorded_trial"]).to_numpy())
+    levels = sorted(pd.Series(conditions.ravel()).dropna().unique())
+
+    summary = xr.Dataset(attrs={"on": on, "by": by or "", "channel": str(channel)})
+    for name in names:
+        rate = _channel(trials, result[f"{name}_rate"], channel).to_numpy()
+        shifted = np.take_along_axis(rate, np.where(is_inside, samples, 0).astype(int), -1)
+        sorted_out = [
+            np.where(is_inside & (conditions == x)[..., None], shifted, np.nan) for x in levels
+        ]
+        axes = {"condition": levels, "time": lags * step}
+        values = xr.DataArray(sorted_out, axes, ("condition", "subject", "trial", "time"))
+        # Subjects are the independent samples, if there are several.
+        values = values.mean("trial") if len(rate) > 1 else values.squeeze("subject")
+        summary.update(mean_with_margin(values, values.dims[1], name))
+        summary[name].attrs["units"] = result[f"{name}_rate"].attrs.get("units", "a.u.")
+    return summary
+
+
+def _channel(trials: xr.Dataset, rate: xr.DataArray, channel: int | str) -> xr.DataArray:
+    own = {"state": trials.get("true_state", trials.get("cell")), "action": trials["choice"]}
+    for axis in rate.dims[3:]:
+        index = own.get(str(axis))
+        if channel == "own" and index is not None:
+            rate = rate.isel({axis: index.fillna(0).astype(int).reset_coords(drop=True)})
+        elif channel in ("own", "mean"):
+            rate = rate.mean(axis)
+        elif channel in range(rate.sizes[axis]):
+            rate = rate.isel({axis: channel})
+        else:
+            raise InputError(
+                f"channel must be 'own', 'mean' or below {rate.sizes[axis]}, not {channel!r}."
+            )
+    return rate.transpose("subject", "recorded_trial", "time")
+
+
+def spectrum(
+    result: xr.Dataset,
+    populations: Names = None,
+    phase: str | None = None,
+    band: tuple[float, float] = (13, 30),
+) -> xr.Dataset:
+    """Welch's spectrum of each population's mean rate, and its power within a band."""
+    names, phases = recorded(result, populations), json.loads(result.attrs["phases"])
+    if phase is not None and phase not in phases:
+        raise unknown("phase", phase, phases)
+    start, stop = phases.get(phase, (0, np.inf))
+    result = result.isel(time=((result["time"] >= start) & (result["time"] < stop)).to_numpy())
+    if result.sizes["time"] < 8:
+        raise InputError("A spectrum needs at least 8 samples. Record with a shorter interval.")
+    sampling, powers = 1000 / float(result["time"][1] - result["time"][0]), []
+    for name in names:
+        rate = result[f"{name}_rate"]
+        length = min(result.sizes["time"], max(8, round(sampling)))
+        frequency, power = signal.welch(rate.mean(rate.dims[3:]), sampling, nperseg=length)
+        powers.append(np.nanmean(power, (0, 1)))
+    power = xr.DataArray(powers, {"population": names, "frequency": frequency})
+    in_band = power.sel(frequency=slice(*band)).sum("frequency") * frequency[1]
+    return xr.Dataset(
+        {"power": power, "band_power": in_band},
+        attrs={"band": list(band), "phase": phase or "trial"},
+    )
+
+
+def _difficulty(result: xr.Dataset, x: str | None) -> tuple[np.ndarray, str]:
+    """What a choice depended on: the coherence, or else the second action's lead in value."""
+    if x or "coherence" in result:
+        return _levels(_per_trial(result, x or "coherence").to_numpy()), x or "coherence"
+    if result.sizes["action"] != 2 or not {"q", "prior"} <= {*result.data_vars}:
+        raise InputError("This needs random dots, or two actions with q and prior kept. Or give x.")
+    value = (result["prior"] * result["q"].shift(trial=1)).sum("state", skipna=False)
+    return _levels(
+        value.diff("action").squeeze("action").to_numpy()
+    ), "value of action 1 less action 0"
+
+
+def psychometric(result: xr.Dataset, x: str | None = None, by: str | None = None) -> xr.Dataset:
+    levels, label = _difficulty(result, x)
+    if "decision" in result:
+        y, meaning = result["decision"] == result["true_state"], "accuracy"
+    else:
+        y, meaning = result["choice"] == 1, "share of action 1"
+    return _curves(result, y.where(result["reward"].notnull()), levels, by, (label, meaning))
+
+
+def chronometric(result: xr.Dataset, x: str | None = None, by: str | None = None) -> xr.Dataset:
+    name = "decision_time" if "decision_time" in result else "reaction_time"
+    times, (levels, label) = _variable(result, name), _difficulty(result, x)
+    return _curves(result, times, levels, by, (label, f"{name.replace('_', ' ')} (ms)"))
+
+
+def learning(
+    result: xr.Dataset, variable: str | None = None, bins: int = 20, by: str | None = None
+) -> xr.Dataset:
+    """By default the return of an episode, the share of best choices, or the error of the values."""
+    if variable is None and "episode" in result.dims:
+        variable = "episode_return"
+    if variable:
+        y = _variable(result, variable)
+        y = y.mean(set(y.dims) - {"subject", "trial", "episode"})
+    elif result.sizes["action"] > 1:
+        means = _variable(result, "true_mean").isel(state=result["true_state"].astype(int))
+        y, variable = (
+            means.isel(action=result["choice"].astype(int)) == means.max("action"),
+            "share of best choices",
+        )
+    else:
+        error = _variable(result, "q") - _variable(result, "true_mean")
+        y, variable = np.sqrt((error**2).mean(["state", "action"])), "RMS error of the values"  # type: ignore[assignment]
+    y = y.transpose("subject", ...)
+    position = pd.Series(np.arange(y.shape[1]))
+    centres = position.groupby(position * bins // len(position)).transform("mean").to_numpy()
+    labels = (str(y.dims[1]), variable.replace("_", " "))
+    return _curves(result, y, np.broadcast_to(centres, y.shape), by, labels)
+
+
+def sweep(
+    result: xr.Dataset, variable: str | None = None, x: str | None = None, by: str | None = None
+) -> xr.Dataset:
+    """A variable's mean along one or two of a sweep's axes, with seeds and subjects as samples."""
+    paths = json.loads(result.attrs.get("parameters", "{}")).get("sweep", ())
+    swept = [name for name in map(axis_name, paths) if name in result.dims]
+    for name in {x, by} - {None, *swept}:
+        raise unknown("swept axis", name, swept)
+    axes = list(dict.fromkeys(name for name in (x, *swept, by) if name))
+    axes = [name for name in axes if name != by] + [by] * bool(by)  # type: ignore[list-item]
+    if not 0 < len(axes) <= 2:
+        raise InputError(
+            f"This needs one or two swept axes, not {len(axes)}. Select with result.sel."
+        )
+    variable = variable or ("episode_return" if "episode" in result.dims else "reward")
+    values = _variable(result, variable)
+    values = values.mean(set(values.dims) - {*axes, "seed", "subject"})
+    summary = mean_with_margin(values, set(values.dims) - {*axes}, "y").rename({axes[0]: "x"})
+    summary = (
+        summary.rename({axes[1]: "condition"})
+        if axes[1:]
+        else summary.expand_dims(condition=["all"])
+    )
+    labels = {"xlabel": axes[0].replace("_", " "), "ylabel": f"mean {variable.replace('_', ' ')}"}
+    return summary.transpose("condition", "x").assign_attrs(labels, by="".join(axes[1:]))
+
+
+ANALYSES: dict[str, Callable[..., xr.Dataset]] = {
+    function.__name__: function
+    for function in (aligned, spectrum, psychometric, chronometric, learning, sweep)
+} | {"sweep-map": sweep}

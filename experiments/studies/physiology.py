@@ -1,0 +1,130 @@
+"""The physiological circuit beside recorded rates, and both circuits under imperfection."""
+
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from pwrl.circuit.description.parts import Parameter, Projection
+from pwrl.circuit.interventions import Delay, Noise, Scale
+from pwrl.circuit.models.ideal import Circuit
+from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
+from pwrl.circuit.models.physiological.loop import DELAYS
+from pwrl.circuit.models.pieces import LOOP
+from pwrl.circuit.recording import Recording
+from pwrl.experiments.running.analyses import aligned
+from pwrl.experiments.running.comparison import compare
+from pwrl.experiments.running.network import describe
+from pwrl.experiments.running.simulation import simulate
+from pwrl.experiments.studies.bench import QUIET, Bench
+from pwrl.experiments.tasks.bandits import Bandit
+from pwrl.learners.parameters import Learner
+
+# Hz at rest. Macaque: Lienard and Girard (2014). Mouse dopamine: 6.4 in the data of Dabney et al.
+# (2020). Mouse arkypallidal cells: 9.8 (PMC4416107). Those two get a third either way.
+RECORDED = {
+    "striatum": (0, 1),
+    "stn": (15.2, 22.8),
+    "gp": (55.7, 74.5),
+    "arkypallidal": (6.5, 13.1),
+    "output": (59.1, 79.5),
+    "dopamine": (4.3, 8.5),
+}
+_FACTORS = {
+    "delay": ((0, 0.25, 0.5, 1, 1.5, 2, 3), 1),
+    "mismatch": ((0, 0.01, 0.025, 0.05, 0.1, 0.2), 0.05),
+    "neurons": ((50, 200, 1000, 5000, 50_000), 5000),
+    "lesion": ((0, 0.1, 0.2, 0.3, 0.5, 0.7), 0),
+}
+_CORTICAL_NOISE = 12.0  # nats of sd that one cortical neuron's Poisson noise comes to
+
+
+def physiology(bench: Bench) -> xr.Dataset:
+    """Every nucleus through a trial with the true values learned, and dopamine by its error."""
+    trials, subjects = bench.size(60, 20), 32
+    result = simulate(
+        Bandit(trials=trials, sd=1.5),
+        Learner(q0=(6, 2), v0=1),
+        circuit=PhysiologicalCircuit(),
+        record=Recording(range(trials), interval=10),
+        subjects=subjects,
+        seed=bench.seed,
+        **QUIET,
+    )
+    result["cue"] = xr.where(
+        result["prior"].argmax("state") == result["true_state"], "right", "wrong"
+    )
+    rates = aligned(result, on="rest", window=(0, 1440), by="cue")
+    values = result["q"].squeeze("action").shift(trial=1).isel(state=result["true_state"])
+    result["error"] = (result["reward"] - values).round().where(lambda error: abs(error) <= 3)
+    responses = aligned(result, "dopamine", window=(0, 640), by="error").rename(
+        condition="error", time="lag"
+    )
+    rest = result.sel(time=slice(150, 240))
+    resting = [[float(rest[f"{name}_rate"].mean()), *span] for name, span in RECORDED.items()]
+    axes = {"nucleus": list(RECORDED), "kind": ["circuit", "lowest", "highest"]}
+    rates = rates.drop_vars([name for name in rates.data_vars if str(name).endswith("_margin")])
+    return rates.assign(
+        response=responses["dopamine"], resting=xr.DataArray(resting, axes)
+    ).assign_attrs(phases=result.attrs["phases"], runs=subjects, trials=trials)
+
+
+def _ideal(factor: str, amount: float) -> dict[str, Any]:
+    """The ideal circuit with just one imperfection."""
+    circuit, changes = Circuit(check_range=False), []  # type: ignore[var-annotated]
+    if factor == "delay":
+        changes = [Delay(x.name, round(2 * amount * DELAYS[x.name]) / 2) for x in LOOP]
+    if factor == "mismatch":
+        weights = {x: f"{x.source}_{x.target}_weight" for x in LOOP}
+        circuit = circuit.add(
+            *(Parameter(x, 1, channels="state", sd=amount) for x in weights.values())
+        )
+        circuit = circuit.replace(*(replace(x, gate=name) for x, name in weights.items()))
+    if factor == "neurons":
+        changes = [
+            Noise(("cortex", "striatum", "output", "thalamus"), _CORTICAL_NOISE / amount**0.5, 5)
+        ]
+    if factor == "lesion":
+        changes = [Scale("striatum", 1 - amount)]
+    return {"circuit": circuit, "interventions": changes}
+
+
+def _physiological(variant: str, factor: str, amount: float) -> dict[str, Any]:
+    """The physiological circuit with all its imperfections, one of them varied, less a remedy."""
+    own = {name: default for name, (_, default) in _FACTORS.items()} | {factor: amount}
+    circuit = PhysiologicalCircuit(
+        delays=own["delay"], mismatch=own["mismatch"], neurons=own["neurons"]
+    )
+    if variant == "fast cortex":
+        circuit = replace(circuit, tau_cortex=25)
+    if variant == "no homeostasis":
+        circuit = replace(circuit, homeostasis=0)
+    if variant == "belief from cortex":
+        circuit = circuit.remove("thalamus->belief").add(Projection("cortex", "belief", 1 / 5))
+    if variant == "short dips":
+        cells = describe(Bandit(), circuit=circuit)["dopamine"]
+        circuit = circuit.replace(replace(cells, drive=cells.drive.replace("minimum(x, 0)", "0")))
+    return {"circuit": circuit, "interventions": [Scale("striatum", 1 - own["lesion"])]}
+
+
+def robustness(bench: Bench) -> xr.Dataset:
+    task, subjects = Bandit(trials=bench.size(500, 150)), 16
+    remedies = ["fast cortex", "no homeostasis", "belief from cortex", "short dips"]
+    variants = ["ideal", "physiological", *remedies[: bench.size(4, 2)]]
+    curves = xr.Dataset(attrs={"runs": subjects, "trials": task.trials})
+    for factor, (amounts, _) in _FACTORS.items():
+
+        def point(variant: str, amount: float, factor: str = factor) -> xr.Dataset:
+            options = (
+                _ideal(factor, amount)
+                if variant == "ideal"
+                else _physiological(variant, factor, amount)
+            )
+            facts = compare(task, subjects=subjects, seed=bench.seed, **options, **QUIET).attrs
+            errors = {"posterior": facts["mean_posterior_error"], "q": facts["rms_q_error"]}
+            return xr.Dataset({f"{factor}_{name}": error for name, error in errors.items()})
+
+        curves.update(
+            bench.grid(point, variant=variants, **{factor: bench.size(amounts, amounts[1:4:2])})
+        )
+    return curves

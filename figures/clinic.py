@@ -1,0 +1,216 @@
+"""The physiological circuit in health and in Parkinson's disease."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+from pwrl.figures.agreement import describe_phases, shade_phases
+from pwrl.figures.style import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    PINK,
+    SKY,
+    TRUTH,
+    VERMILION,
+    GivenAxes,
+    Look,
+    circuit_marks,
+    key,
+    panels,
+    population_name,
+)
+
+_VARIANTS: dict[str, Look] = {
+    "ideal": {"color": "0.55", "marker": "s"},
+    "physiological": {"color": "black", "marker": "o", "linewidth": 1.5},
+    "fast cortex": {"color": VERMILION, "linestyle": "--"},
+    "no homeostasis": {"color": BLUE, "linestyle": "-."},
+    "belief from cortex": {"color": GREEN, "linestyle": ":"},
+    "short dips": {"color": ORANGE, "linestyle": "--"},
+}
+_FACTORS = {
+    "delay": "delays (× published)",
+    "mismatch": "weight mismatch (sd)",
+    "neurons": "neurons in a channel",
+    "lesion": "share of the striatum lost",
+}
+_CONDITIONS: dict[str, Look] = {
+    "healthy": {"color": "black", "linestyle": "-"},
+    "depleted": {"color": VERMILION, "linestyle": "-"},
+    "levodopa": {"color": SKY, "linestyle": "--"},
+    "stimulated": {"color": PINK, "linestyle": "-."},
+}
+
+
+def physiology(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    note = (
+        f"Means of {result.attrs['runs']} subjects and {result.attrs['trials']} bandit trials each. "
+        "a–l: the true state's channel; green bars are recorded resting ranges, which the striatum "
+        f"misses. {describe_phases(result)} m, n: dopamine by prediction error. A dip stops at 0 Hz "
+        "and lasts longer instead."
+    )
+    all_axes = panels(axes, "abcd;efgh;ijkl;mmnn", 183, 150, note)
+    names = [str(x) for x in result.data_vars if "time" in result[x].dims and x != "d2"]
+    for number, (ax, name) in enumerate(zip(all_axes, names, strict=False)):
+        shade_phases(ax, result)
+        for rate, line in zip(result[name], ("-", "--"), strict=True):
+            ax.plot(result["time"], rate, line, label=f"cue {rate['condition'].item()}")
+        if name in result["nucleus"]:
+            low, high = result["resting"].sel(nucleus=name)[1:]
+            ax.vlines(125, low, high, color=GREEN, linewidth=5, alpha=0.6, capstyle="butt")
+        ax.set(title=population_name(name), xlim=(0, 1450), xlabel="time (ms)" * (number > 7))
+        ax.set_ylabel("" if number % 4 else "rate (Hz)")
+    all_axes[0].legend(loc="center right")
+    course, size = all_axes[-2:]
+    shades = colormaps["coolwarm"](np.linspace(0, 1, result.sizes["error"]))
+    for response, shade in zip(result["response"], shades, strict=True):
+        course.plot(
+            result["lag"], response, color=shade, label=f"{response['error'].item() + 0:+.0f}"
+        )
+    course.set(xlabel="time from reward (ms)", ylabel="dopamine (Hz)")
+    course.legend(title="error", ncols=2, loc="upper left")
+    start = json.loads(result.attrs["phases"])["reward"][0]
+    for label, phases, look in (
+        ("burst phase", ["burst"], "o-"),
+        ("and plasticity", ["burst", "plasticity"], "s--"),
+    ):
+        edges = np.ravel([json.loads(result.attrs["phases"])[x] for x in phases]) - start
+        mean = result["response"].sel(lag=slice(edges[0] + 10, edges[-1])).mean("lag")
+        size.plot(result["error"], mean, look, color="black", markerfacecolor="none", label=label)
+    size.set(xlabel="prediction error (reward units)", ylabel="mean dopamine (Hz)")
+    size.legend()
+    return all_axes
+
+
+def robustness(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    note = (
+        f"Differences from PWRL: medians of {result.attrs['runs']} subjects over "
+        f"{result.attrs['trials']} bandit trials. The ideal circuit has only the imperfection on the "
+        "axis. The physiological one has all the others at their defaults too, and each coloured "
+        "line lacks one of its remedies. A missing point ran away. Thin lines are the bounds of agreement."
+    )
+    all_axes = panels(axes, "abcd;efgh", 183, 105, note)
+    rows = (
+        ("posterior", "mean posterior error", 0.02, (1e-3, 1)),
+        ("q", "RMS error of Q", 0.1, (1e-2, 20)),
+    )
+    for row, (measure, label, bound, limits) in enumerate(rows):
+        for column, (factor, xlabel) in enumerate(_FACTORS.items()):
+            ax = all_axes[4 * row + column]
+            ax.axhline(bound, color="0.8", linewidth=0.5)
+            for curve in result[f"{factor}_{measure}"]:
+                ax.semilogy(result[factor], curve, **_VARIANTS[curve["variant"].item()])
+            ax.set(
+                xscale="log" if factor == "neurons" else "linear", ylim=limits, xlabel=xlabel * row
+            )
+            ax.set_ylabel("" if column else label)
+            ax.tick_params(labelleft=not column)
+    entries = {name: _VARIANTS[name] for name in result["variant"].to_numpy()}
+    if axes is None:
+        key(all_axes[0].figure, entries, loc="outside upper center", ncols=6)
+    else:
+        key(all_axes[0], entries)
+    return all_axes
+
+
+def _bars(ax: Axes, values: xr.DataArray, margins: xr.DataArray, **options: Any) -> None:
+    names = values["condition"].to_numpy()
+    colours = [_CONDITIONS[name]["color"] for name in names]
+    ax.bar(range(len(names)), values, yerr=margins, color=colours, alpha=0.75, **options)
+    ax.set_xticks(range(len(names)), names, rotation=30, ha="right")
+
+
+def parkinson(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    note = (
+        f"{result.attrs['runs']} subjects; bars have 95% intervals. 80% of dopamine is lost on the "
+        "first trial; levodopa restores its tonic level, or stimulation at 130 Hz captures half of "
+        "the STN. Fitted: d2_gain, to the monkey's STN rate (dotted), and coupling_gain, so that "
+        "there is a rhythm. Predicted: the GPe rate, the rhythm's frequency (the monkey's is dotted), "
+        "the times and both treatments. e: the last third of d; no response counts as the deadline."
+    )
+    all_axes = stn, gp, spectra, course, time = panels(axes, "abc;dde", 183, 112, note)
+    for ax, nucleus in ((stn, "stn"), (gp, "gp")):
+        own = result.sel(nucleus=nucleus)
+        _bars(ax, own["rate"], own["rate_margin"])
+        ax.axhline(own["monkey"].item(), **TRUTH)
+        ax.set_ylabel(f"{'STN' if nucleus == 'stn' else 'GPe'} rate (Hz)")
+    spectra.axvspan(13, 30, color="0.93", linewidth=0)
+    spectra.axvline(15, **TRUTH)
+    for name, look in _CONDITIONS.items():
+        spectra.semilogy(result["frequency"], result["power"].sel(condition=name), **look)
+        course.plot(result["trial"], result["course"].sel(condition=name), label=name, **look)
+    spectra.set(xlabel="frequency (Hz)", ylabel="STN power (Hz² / Hz)")
+    course.set(xlabel="trial", ylabel="reaction time (ms)")
+    course.legend()
+    _bars(time, result["time"], result["time_margin"])
+    time.set_ylabel("reaction time (ms)")
+    return all_axes
+
+
+def conflict(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    fit = result.attrs
+    note = (
+        "Data: Cavanagh et al. (2011). Fitted off stimulation: action_noise "
+        f"{fit['action_noise']:.2f}, beta {fit['beta']:.1f}, vigour {fit['vigour']:.3f} and "
+        f"{fit['non_decision_time']:.0f} ms without deciding. On stimulation only its strength is "
+        f"fitted (capture {fit['capture']:.2f}, to the mean speeding), so how the pairs differ there "
+        f"is predicted. Each point is {fit['trials']:,} trials that the fits did not see."
+    )
+    all_axes = panels(axes, "abc", 183, 68, note)
+    speeding = -result["time"].diff("stimulation")
+    for ax, values in zip(all_axes, (result["time"], result["accuracy"], speeding), strict=True):
+        for state in values["stimulation"].to_numpy():
+            colour, (patients, circuit) = (
+                PINK if state == "on" else "black",
+                values.sel(stimulation=state),
+            )
+            ax.plot(result["pair"], patients, "s", color=colour)
+            ax.plot(result["pair"], circuit, **circuit_marks(color=colour, linestyle="--"))
+        ax.margins(x=0.15)
+    for ax, label in zip(
+        all_axes, ("reaction time (ms)", "accuracy", "speeding by stimulation (ms)"), strict=True
+    ):
+        ax.set_ylabel(label)
+    all_axes[2].axhline(0, **TRUTH)
+    entries = {
+        "patients": {"marker": "s", "linestyle": "none"},
+        "circuit": circuit_marks(linestyle="--"),
+    }
+    key(
+        all_axes[1],
+        entries | {"stimulation off": {"color": "black"}, "on": {"color": PINK}},
+        loc="upper left",
+    )
+    return all_axes
+
+
+def medication(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    note = (
+        f"{result.attrs['runs']} subjects, with 95% intervals; nothing is fitted. a, b: the "
+        f"probabilistic selection task, after {3 * result.attrs['rounds']} training trials. Frank et "
+        "al. (2004) report that patients avoid B better off medication, and choose A better on it. "
+        f"c: a prediction for the bandit, over the last half of {result.attrs['trials']} trials; "
+        "dotted is the credit that the cue alone would give."
+    )
+    all_axes = test, values, credit = panels(axes, "abc", 183, 70, note)
+    order = np.argsort(result["chance"].to_numpy())
+    for name, look in _CONDITIONS.items():
+        own = result.sel(condition=name)
+        if own["accuracy"].notnull().all():
+            test.errorbar(own["test"], own["accuracy"], own["accuracy_margin"], marker="o", **look)
+            values.plot(own["chance"][order], own["value"][order], marker="o", **look)
+        credit.errorbar(
+            own["rho"], own["credit"], own["credit_margin"], marker="o", label=name, **look
+        )
+    test.set(ylabel="accuracy in the test", xmargin=0.3)
+    values.plot([0.2, 0.8], [0.2, 0.8], **TRUTH)
+    values.set(xlabel="chance of reward", ylabel="learned value")
+    credit.plot(result["rho"], result["rho"] ** 2 + (1 - result["rho"]) ** 2, **TRUTH)
+    credit.set(xlabel="confidence ρ", ylabel="credit given to the true state")
+    credit.legend(loc="lower right")
+    return all_axes

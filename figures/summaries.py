@@ -1,0 +1,89 @@
+"""Drawings of what `pwrl.analyse` returns."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from pwrl.errors import InputError
+from pwrl.figures.style import GivenAxes, grid_of_panels, panels, population_name
+
+_LINES = ("-", "--", "-.", ":")
+
+
+def _text(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def plot_bands(ax: Axes, x: xr.DataArray, summary: xr.Dataset, name: str, **look: object) -> None:
+    """A line with its interval for each condition."""
+    places = x.to_numpy() if x.dtype.kind in "fi" else list(map(_text, x.to_numpy()))
+    for number, condition in enumerate(summary["condition"].to_numpy()):
+        mean, margin = (
+            summary[y].isel(condition=number).to_numpy() for y in (name, f"{name}_margin")
+        )
+        colour, line = f"C{number}", _LINES[number % len(_LINES)]
+        ax.plot(places, mean, color=colour, linestyle=line, label=_text(condition), **look)  # type: ignore[arg-type]
+        ax.fill_between(places, mean - margin, mean + margin, color=colour, alpha=0.2, linewidth=0)
+
+
+def _legend(ax: Axes, summary: xr.Dataset) -> None:
+    if summary.attrs["by"]:
+        ax.legend(title=summary.attrs["by"].replace("_", " "))
+
+
+def curves(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    samples = (
+        f"{summary.attrs['subjects']} subject(s)"
+        if "subjects" in summary.attrs
+        else "seeds and subjects"
+    )
+    (ax,) = panels(axes, "a", 89, 62, f"Means over {samples}; bands are 95% confidence intervals.")
+    plot_bands(ax, summary["x"], summary, "y", marker="o")
+    ax.set(xlabel=summary.attrs["xlabel"], ylabel=summary.attrs["ylabel"])
+    _legend(ax, summary)
+    return [ax]
+
+
+def sweep_map(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    if not summary.attrs["by"]:
+        raise InputError("A map needs two swept axes. Draw the view 'sweep'.")
+    (ax,) = panels(
+        axes, "a", 89, 66, "Means over seeds and subjects; a blank is a point that failed."
+    )
+    image = ax.imshow(summary["y"], origin="lower", aspect="auto", cmap="cividis")
+    ax.figure.colorbar(image, ax=ax, label=summary.attrs["ylabel"])
+    for axis, name in ((ax.xaxis, "x"), (ax.yaxis, "condition")):
+        places = np.arange(summary.sizes[name])[:: 1 + summary.sizes[name] // 8]
+        axis.set_ticks(places, list(map(_text, summary[name].to_numpy()[places])))
+    ax.set(xlabel=summary.attrs["xlabel"], ylabel=summary.attrs["by"].replace("_", " "))
+    return [ax]
+
+
+def aligned(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    names = [str(name) for name in summary.data_vars if f"{name}_margin" in summary]
+    channels = {"own": "the true state's or chosen action's channel", "mean": "all channels"}
+    channel = channels.get(summary.attrs["channel"], f"channel {summary.attrs['channel']}")
+    note = (
+        f"Mean rates of {channel}; bands are 95% intervals over subjects, or one subject's trials."
+    )
+    all_axes = grid_of_panels(axes, len(names), note, f"time from {summary.attrs['on']} (ms)")
+    for ax, name in zip(all_axes, names, strict=True):
+        ax.axvline(0, color="0.7", linewidth=0.6)
+        plot_bands(ax, summary["time"], summary, name)
+        ax.set(title=population_name(name), ylabel=f"rate ({summary[name].attrs['units']})")
+    _legend(all_axes[0], summary)
+    return all_axes
+
+
+def spectrum(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    low, high = summary.attrs["band"]
+    note = f"Welch spectra of mean rates in the {summary.attrs['phase']}; {low:g}–{high:g} Hz is shaded."
+    (ax,) = panels(axes, "a", 89, 62, note)
+    ax.axvspan(low, high, color="0.93", linewidth=0)
+    shown = summary["power"].sel(frequency=slice(1e-9, max(150, 2 * high)))
+    for number, power in enumerate(shown):
+        label, line = population_name(power["population"].item()), _LINES[number // 7 % len(_LINES)]
+        ax.semilogy(power["frequency"], power.clip(1e-12), label=label, linestyle=line)
+    ax.set(xlabel="frequency (Hz)", ylabel="power (rate² / Hz)")
+    ax.legend(ncols=1 + len(shown) // 8)
+    return [ax]
