@@ -75,7 +75,7 @@ def panels(
     return [mosaic[letter] for letter in letters]
 
 
-def grid_of_panels(axes: GivenAxes, count: int, note: str, xlabel: str) -> list[Axes]:
+def grid_of_panels(axes: GivenAxes, count: int, note: str, xlabel: str, *size: float) -> list[Axes]:
     """As `panels`, in rows of up to five."""
     if count > len(ascii_letters):
         raise InputError(f"{count} panels are too many for one figure. Select some populations.")
@@ -83,7 +83,8 @@ def grid_of_panels(axes: GivenAxes, count: int, note: str, xlabel: str) -> list[
     rows = math.ceil(count / columns)
     cells = ascii_letters[:count].ljust(rows * columns, ".")
     layout = ";".join(cells[row * columns : (row + 1) * columns] for row in range(rows))
-    all_axes = panels(axes, layout, 183 if columns > 2 else 89, 34 * rows + 20, note)
+    width, height = size or (183 if columns > 2 else 89, 34 * rows + 20)
+    all_axes = panels(axes, layout, width, height, note)
     for ax in all_axes[-columns:] if axes is None else all_axes:
         ax.set_xlabel(xlabel)
     return all_axes

@@ -72,7 +72,11 @@ _VIEWS: dict[str, dict[str, tuple[View, str]]] = {
         "belief": (maps.belief, "symbol"),
     },
     "learning-curves": {"curves": (maps.learning_curves, "episode")},
-    "fit": {"comparison": (fits.comparison, "bic"), "recovery": (fits.recovery, "model_recovery")},
+    "fit": {
+        "comparison": (fits.comparison, "bic"),
+        "predictive": (fits.predictive, "predicted"),
+        "recovery": (fits.recovery, "model_recovery"),
+    },
 }
 # Drawn only on request, from what `analyse` gives under the same name.
 _SUMMARIES: dict[str, View] = {

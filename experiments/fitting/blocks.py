@@ -69,7 +69,7 @@ def learn_along(trials: Trials, rows: np.ndarray, settings: Settings) -> Iterato
     agent, lanes = make_agent(settings, len(rows)), np.arange(len(rows))
     for row in rows.T:
         prior, action = trials.prior[row], trials.action[row]
-        step = {"value": np.einsum("ls,lsa->la", prior, agent.q)}
+        step = {"value": np.einsum("ls,lsa->la", trials.choice_prior[row], agent.q)}
         step["posterior"], step["prediction_error"] = agent._learn(
             prior, action, trials.reward[row]
         )
@@ -104,8 +104,3 @@ def scatter(
         if name not in results:
             results.setdefault(name, np.empty((n_trials, *array.shape[rows.ndim :])))
         results[name][rows[real]] = array[real]
-
-
-def as_values(rates: np.ndarray) -> Arrays:
-    """Name the rates along a last axis: that after a reward, and any of its own after none."""
-    return dict(zip(("alpha", "alpha_unrewarded"), np.moveaxis(rates, -1, 0), strict=False))

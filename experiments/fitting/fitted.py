@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pwrl._fields import Checked
+from pwrl._fields import Checked, field_names
 from pwrl._system import PathLike
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.running.results import load
+from pwrl.experiments.running.results import fitted_names, load
 from pwrl.experiments.tables.columns import Columns
 from pwrl.learners.parameters import Learner, as_learner
 
@@ -21,21 +21,28 @@ _log = logging.getLogger("pwrl")
 
 
 class Fitted:
-    """One rule's part of a result of `fit`, given as a dataset, a file or the command's folder."""
+    """One learner's part of a result of `fit`, given as a dataset, a file or the command's folder."""
 
     def __init__(self, fits: xr.Dataset | PathLike, given: Learner | str) -> None:
-        given = as_learner(given)
-        rule = given.rule
         if isinstance(fits, str | os.PathLike) and Path(fits).name != "fits.csv":
             fits = load(Path(fits, "fit.nc") if Path(fits).is_dir() else fits)
         if not isinstance(fits, xr.Dataset) or fits.attrs.get("kind") != "fit":
             raise InputError("`fits` must be a result of `fit`, or the folder with its fit.nc.")
-        if rule not in fits["learner"]:
-            raise unknown("fitted learner", rule, fits["learner"].to_numpy())
-        self._fits, self._options = fits.sel(learner=rule), json.loads(fits.attrs["parameters"])
-        self.learner = own = replace(Learner(**self._options["learner"]), rule=given.rule)
-        if ignored := _departures(given, own):
-            _log.warning(f"The fit's own values are used for: {', '.join(ignored)}.")
+        name = given if isinstance(given, str) else as_learner(given).rule
+        if name not in fits["learner"]:
+            raise unknown("fitted learner", name, fits["learner"].to_numpy())
+        self._fits, self._options = fits.sel(learner=name), json.loads(fits.attrs["parameters"])
+        # Format 1 has one learner for all its rules.
+        table = self._options.get("variants", {}).get(
+            name, self._options["learner"] | {"rule": name}
+        )
+        self.learner = Learner(
+            **{name: table[name] for name in field_names(Learner) if name in table}
+        )
+        if isinstance(given, Learner) and (
+            ignored := _departures(given, self.learner).keys() - {"rule"}
+        ):
+            _log.warning(f"The fit's own values are used for: {', '.join(sorted(ignored))}.")
 
     def columns(self, given: Columns) -> Columns:
         """The fit's, with any that are given in their place. Selections of rows add up."""
@@ -53,7 +60,14 @@ class Fitted:
                 f"Subject {unfitted[0]!r} has no fit. Leave its rows out with --where."
             )
         own = self._fits.sel(subject=subjects)
-        return {name: own[name].to_numpy() for name in ("alpha", "alpha_unrewarded") if name in own}
+        values = {
+            name: own[name].to_numpy() for name in fitted_names(own) if own[name].notnull().any()
+        }
+        # A rate that no trial used takes the other's value.
+        rates = np.array([own[name] for name in ("alpha", "alpha_unrewarded") if name in own])
+        for name, rate in zip(("alpha", "alpha_unrewarded"), rates, strict=False):
+            values[name] = np.where(np.isnan(rate), np.nan_to_num(rates).max(0), rate)
+        return values
 
 
 def _departures(given: Checked, fitted: Checked) -> dict[str, Any]:

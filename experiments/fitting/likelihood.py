@@ -1,109 +1,108 @@
-"""Maximise the likelihood of each subject's choices under one learner.
+"""The likelihood of each subject's choices under one learner, at many parameters at once.
 
-The choices are given, so what is learned does not depend on beta. For any learning rates, the
-log likelihood is then concave in beta and Newton's method finds its peak. The rates, whose
-surface has several optima, are searched on a grid that is refined around its best peaks.
+Parameters have the axes (subject, point). The choices are given, so what is learned does not
+depend on beta. The log likelihood is then concave in beta, and Newton's method finds its peak.
 """
 
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
+from scipy.special import log_softmax
 
-from pwrl.experiments.fitting.blocks import as_values, learn_along, stack_blocks, with_values
+from pwrl.experiments.fitting.blocks import learn_along, stack_blocks, with_values
 from pwrl.experiments.tables.trials import Trials
+from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners.settings import Settings
 
-ALPHA_BOUNDS, MAX_BETA = (0.001, 1.0), 50.0
-# Dense near 1, where a value's distance from 0 or 1 decides its likelihood at every scale.
-_ALPHAS = np.concatenate(
-    [
-        np.geomspace(0.001, 0.08, 10),
-        np.linspace(0.1, 0.9, 33),
-        1 - np.geomspace(0.08, 1e-6, 20),
-        [1],
-    ]
-)
-_PEAKS, _REFINEMENTS = 3, 5
 _VALUES_AT_ONCE = 4_000_000
 
 
-@dataclass(frozen=True)
-class Optimum:
-    """For each subject; `rates` has a last axis of one or two."""
-
-    rates: np.ndarray
-    beta: np.ndarray
-    log_likelihood: np.ndarray
-
-
-def maximise(trials: Trials, settings: Settings, n_rates: int) -> Optimum:
-    n_subjects = len(trials.subjects)
-    subjects = np.arange(n_subjects)[:, None]
-
-    def rates_at(points: np.ndarray) -> np.ndarray:
-        return np.interp(points, np.arange(len(_ALPHAS)), _ALPHAS)
-
-    # A point is a position along `_ALPHAS` for each rate; axes are (subject, point, rate).
-    spacing = 1.0 if n_rates == 1 else 3.0
-    axis = np.arange(0, len(_ALPHAS), spacing)
-    points = np.tile(list(product(axis, repeat=n_rates)), (n_subjects, 1, 1))
-    height = _profile(trials, settings, rates_at(points))[1]
-    surface = height.reshape(n_subjects, *[len(axis)] * n_rates)
-    is_peak = surface == ndimage.maximum_filter(surface, (1, *[3] * n_rates))
-    ranking = np.argsort(np.where(is_peak.reshape(height.shape), -height, np.inf), kind="stable")
-    points = points[subjects, ranking[:, :_PEAKS]]
-
-    offsets = np.array(list(product((0, -1, 1, -2, 2), repeat=n_rates)))
-    for _ in range(_REFINEMENTS):
-        spacing /= 2.5
-        around = np.clip(points[:, :, None] + spacing * offsets, 0, len(_ALPHAS) - 1)
-        height = _profile(trials, settings, rates_at(around.reshape(n_subjects, -1, n_rates)))[1]
-        points = around[subjects, np.arange(_PEAKS), height.reshape(around.shape[:3]).argmax(-1)]
-
-    beta, height = _profile(trials, settings, rates_at(points))
-    best = (subjects[:, 0], height.argmax(-1))
-    return Optimum(rates_at(points[best]), beta[best], height[best])
+def log_likelihood(
+    trials: Trials, settings: Settings, values: Arrays, subjects: np.ndarray | None = None
+) -> np.ndarray:
+    """With `subjects`, only their entries are computed."""
+    height = np.zeros(values["beta"].shape)
+    for rows, points, lead in _batches(trials, settings, values, subjects):
+        own = np.ix_(trials.subject[rows], points)
+        scores = values["beta"][own] * lead
+        if "stickiness" in values:
+            scores += (
+                values["stickiness"][own]
+                * against_chosen(trials.repeats()[rows], trials.action[rows]).T[..., None]
+            )
+        top = np.maximum(scores.max(0), 0)
+        np.subtract.at(height, own, top + np.log(np.exp(-top) + np.exp(scores - top).sum(0)))
+    return height
 
 
-def _profile(
-    trials: Trials, settings: Settings, rates: np.ndarray
+def profile(
+    trials: Trials, settings: Settings, values: Arrays, max_beta: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best beta and its log likelihood, for rates with the axes (subject, point, rate)."""
-    n_subjects, n_points = rates.shape[:2]
-    beta, height = np.empty((2, n_subjects, n_points))
-    budget = _VALUES_AT_ONCE // (len(trials.actions) * len(trials.states) // 2 + 1)
-    batch_of = np.bincount(trials.subject).cumsum() * n_points // budget
-    for batch in np.unique(batch_of):
-        members = np.flatnonzero(batch_of == batch)
-        rows = np.flatnonzero(batch_of[trials.subject] == batch)
-        n_parts = min(n_points, len(rows) * n_points // (2 * budget) + 1)
-        for points in np.array_split(np.arange(n_points), n_parts):
-            lead = _leads(trials, settings, rows, rates[:, points])
-            part = np.ix_(members, points)
-            beta[part], height[part] = _best_beta(lead, trials.subject[rows] - members[0])
+    """The best beta and its log likelihood, given the other parameters and no stickiness."""
+    beta, height = np.empty((2, *values["alpha"].shape))
+    for rows, points, lead in _batches(trials, settings, values, None):
+        members, subject = np.unique(trials.subject[rows], return_inverse=True)
+        part = np.ix_(members, points)
+        beta[part], height[part] = best_beta(lead, subject, max_beta)
     return beta, height
 
 
-def _leads(trials: Trials, settings: Settings, rows: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    """How far each other action's value led the chosen one's; axes (other, row, point)."""
-    n_points, n_actions = rates.shape[1], len(trials.actions)
-    lead = np.empty((n_actions - 1, len(rows), n_points))
+def choice_log_probabilities(trials: Trials, value: np.ndarray, values: Arrays) -> np.ndarray:
+    """Of the action taken on each trial, given the actions' values and each subject's parameters."""
+    scores = values["beta"][trials.subject, None] * value
+    if "stickiness" in values:
+        scores += values["stickiness"][trials.subject, None] * trials.repeats()
+    return log_softmax(scores, -1)[np.arange(len(value)), trials.action]
+
+
+def against_chosen(value: np.ndarray, action: np.ndarray) -> np.ndarray:
+    """How far each other action led the chosen one. Rows are the first axis, actions the last."""
+    order = (action[:, None] + np.arange(value.shape[-1])) % value.shape[-1]
+    ordered = np.take_along_axis(value, order.reshape(len(order), *[1] * (value.ndim - 2), -1), -1)
+    return ordered[..., 1:] - ordered[..., :1]
+
+
+def _batches(
+    trials: Trials, settings: Settings, values: Arrays, subjects: np.ndarray | None
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Rows, points and their leads with the axes (other action, row, point), a few at a time."""
+    n_points = values["alpha"].shape[1]
+    budget = _VALUES_AT_ONCE // (len(trials.actions) * len(trials.states) // 2 + 1)
+    is_wanted = (
+        np.ones(len(trials.subject), bool)
+        if subjects is None
+        else np.isin(trials.subject, subjects)
+    )
+    batch_of = np.bincount(trials.subject, is_wanted).cumsum() * n_points // budget
+    for batch in np.unique(batch_of[trials.subject[is_wanted]]):
+        rows = np.flatnonzero(is_wanted & (batch_of[trials.subject] == batch))
+        n_parts = min(n_points, len(rows) * n_points // (2 * budget) + 1)
+        for points in np.array_split(np.arange(n_points), n_parts):
+            yield (
+                rows,
+                points,
+                _leads(trials, settings, rows, {k: v[:, points] for k, v in values.items()}),
+            )
+
+
+def _leads(trials: Trials, settings: Settings, rows: np.ndarray, values: Arrays) -> np.ndarray:
+    n_points, n_actions = values["alpha"].shape[1], len(trials.actions)
+    lead = np.empty((len(rows), n_points, n_actions - 1))
     for blocks in stack_blocks(trials, rows):
-        own = rates[trials.subject[blocks.rows[:, 0]]].reshape(-1, rates.shape[-1])
-        steps = learn_along(
-            trials, blocks.rows.repeat(n_points, 0), with_values(settings, as_values(own))
-        )
-        for at, real, step in zip(blocks.rows.T, blocks.real.T, steps, strict=True):
-            value, at = step["value"].reshape(len(at), n_points, n_actions)[real], at[real]
-            from_chosen = (trials.action[at] + np.arange(n_actions)[:, None]) % n_actions
-            ordered = value[np.arange(len(at)), :, from_chosen]
-            lead[:, np.searchsorted(rows, at)] = ordered[1:] - ordered[0]
-    return lead
+        own = {name: x[trials.subject[blocks.rows[:, 0]]].ravel() for name, x in values.items()}
+        steps = learn_along(trials, blocks.rows.repeat(n_points, 0), with_values(settings, own))
+        with np.errstate(all="ignore"):
+            for at, real, step in zip(blocks.rows.T, blocks.real.T, steps, strict=True):
+                value, at = step["value"].reshape(len(at), n_points, n_actions)[real], at[real]
+                lead[np.searchsorted(rows, at)] = against_chosen(value, trials.action[at])
+    # Parameters under which a rule overflows must lose, and not spoil the search.
+    return np.ascontiguousarray(np.moveaxis(np.nan_to_num(lead, False, 1e100, 1e100, 1e100), -1, 0))
 
 
-def _best_beta(lead: np.ndarray, subject: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def best_beta(
+    lead: np.ndarray, subject: np.ndarray, max_beta: float
+) -> tuple[np.ndarray, np.ndarray]:
     by_subject = sparse.csr_array((np.ones(len(subject)), (subject, np.arange(len(subject)))))
     top = np.maximum(lead.max(0), 0)
     beta = np.zeros((by_subject.shape[0], lead.shape[-1]))
@@ -115,7 +114,7 @@ def _best_beta(lead: np.ndarray, subject: np.ndarray) -> tuple[np.ndarray, np.nd
         slope = -(by_subject @ mean)
         curvature = by_subject @ ((odds * lead**2).sum(0) / total - mean**2)
         low, high = np.where(slope > 0, beta, low), np.where(slope > 0, high, beta)
-        proposal = np.clip(beta + slope / np.maximum(curvature, 1e-100), 0, MAX_BETA)
+        proposal = np.clip(beta + slope / np.maximum(curvature, 1e-100), 0, max_beta)
         proposal = np.where((low <= proposal) & (proposal <= high), proposal, (low + high) / 2)
         if np.abs((proposal - beta) * slope).max() < 1e-7:
             break

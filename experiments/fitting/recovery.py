@@ -1,42 +1,86 @@
-"""Simulate a table's subjects from their fits, to see whether a fit would find them again."""
+"""Simulate a table's subjects from their fits, to hold the fits against the data."""
 
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from pwrl._streams import Streams
-from pwrl.errors import InputError
-from pwrl.experiments.fitting.blocks import as_values, stack_blocks, with_values
-from pwrl.experiments.fitting.likelihood import Optimum
+from pwrl.experiments.fitting.blocks import stack_blocks, with_values
+from pwrl.experiments.running.analyses import mean_with_margin
 from pwrl.experiments.tables.trials import Trials
+from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.rules import make_agent
 from pwrl.learners.settings import Settings
 from pwrl.learners.updates import posterior
 
+_BINS = 12  # along a block
 
-def simulate_subjects(trials: Trials, settings: Settings, fit: Optimum, seed: int) -> Trials:
-    """The same priors and blocks, with the actions and rewards of the fitted learners."""
-    quantile = get_reward_model(settings.reward_model).quantile
-    if quantile is None:
-        raise InputError("Recovery draws rewards, so add the reward model with a quantile.")
-    means, variance = _contingencies(trials, settings)
-    everything = range(len(trials.reward))
-    draws = Streams(seed).uniform(settings.rule, range(1), everything, len(trials.actions) + 2)[0]
-    state = (trials.prior.cumsum(-1)[:, :-1] < draws[:, :1]).sum(-1)
-    gumbel = -np.log(-np.log(draws[:, 2:]))
 
-    actions, rewards = np.empty_like(trials.action), np.empty_like(trials.reward)
-    for blocks in stack_blocks(trials, np.array(everything)):
-        subject = trials.subject[blocks.rows[:, 0]]
-        agent = make_agent(with_values(settings, as_values(fit.rates), subject), len(subject))
-        for row, real in zip(blocks.rows.T, blocks.real.T, strict=True):
-            value = agent._action_values(trials.prior[row])[0]
-            action = (fit.beta[subject, None] * value + gumbel[row]).argmax(-1)
-            reward = quantile(draws[row, 1], means[trials.block[row], action, state[row]], variance)
-            agent._learn(trials.prior[row], action, reward)
-            actions[row[real]], rewards[row[real]] = action[real], reward[real]
-    return replace(trials, action=actions, reward=rewards)
+class Simulator:
+    """A table's priors and blocks, with rewards like its own."""
+
+    def __init__(self, trials: Trials, settings: Settings, seed: int) -> None:
+        self._trials, self._streams = trials, Streams(seed)
+        self._quantile = get_reward_model(settings.reward_model).quantile
+        self._means, self._variance = _contingencies(trials, settings)
+
+    def subjects(self, settings: Settings, values: Arrays) -> Trials:
+        """The trials with the actions and rewards of fitted learners."""
+        trials, everything = self._trials, range(len(self._trials.reward))
+        assert self._quantile
+        draws = self._streams.uniform(settings.rule, range(1), everything, len(trials.actions) + 2)[
+            0
+        ]
+        state = (trials.prior.cumsum(-1)[:, :-1] < draws[:, :1]).sum(-1)
+        gumbel = -np.log(-np.log(draws[:, 2:]))
+        stickiness = values.get("stickiness", 0 * values["beta"])
+
+        actions, rewards = np.empty_like(trials.action), np.empty_like(trials.reward)
+        for blocks in stack_blocks(trials, np.array(everything)):
+            subject = trials.subject[blocks.rows[:, 0]]
+            agent, action = (
+                make_agent(with_values(settings, values, subject), len(subject)),
+                -np.ones_like(subject),
+            )
+            for row, real in zip(blocks.rows.T, blocks.real.T, strict=True):
+                scores = (
+                    values["beta"][subject, None]
+                    * agent._action_values(trials.choice_prior[row])[0]
+                )
+                scores += stickiness[subject, None] * (
+                    action[:, None] == np.arange(len(trials.actions))
+                )
+                action = (scores + gumbel[row]).argmax(-1)
+                mean = self._means[trials.block[row], action, state[row]]
+                reward = self._quantile(draws[row, 1], mean, self._variance)
+                agent._learn(trials.prior[row], action, reward)
+                actions[row[real]], rewards[row[real]] = action[real], reward[real]
+        return replace(trials, action=actions, reward=rewards)
+
+    def learning_curves(self, simulated: dict[str, Trials]) -> xr.Dataset:
+        """The share of better choices along a block, on trials of low and of high confidence."""
+        trials = self._trials
+        better = np.einsum("ts,tas->ta", trials.choice_prior, self._means[trials.block]).argmax(-1)
+        sureness, position = (
+            trials.prior.max(-1),
+            pd.Series(trials.block).groupby(trials.block).cumcount(),
+        )
+        halves = np.where(sureness >= np.median(sureness) - 1e-9, "high", "low")
+        bins = position.groupby(position * _BINS // (position.max() + 1)).transform("mean")
+        keys = [
+            pd.Series(halves, name="confidence"),
+            bins.rename("position"),
+            pd.Series(trials.subject, name="who"),
+        ]
+
+        def curve(data: Trials) -> xr.DataArray:
+            return pd.Series(1.0 * (data.action == better)).groupby(keys).mean().to_xarray()
+
+        predicted = xr.concat([curve(data).mean("who") for data in simulated.values()], "learner")
+        return mean_with_margin(curve(trials), "who", "observed").assign(predicted=predicted)
 
 
 def _contingencies(trials: Trials, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
@@ -53,6 +97,8 @@ def _contingencies(trials: Trials, settings: Settings) -> tuple[np.ndarray, np.n
         np.add.at(count, taken, weight)
         np.add.at(total, taken, weight * reward)
         means = total / count
-        variance = np.maximum((weight * (reward - means[taken]) ** 2).sum(-1).mean(), 1e-12)
+        variance = np.maximum(
+            (weight * (reward - means[taken]) ** 2).sum(-1).mean(), 1e-12 * settings.v0
+        )
         weight = posterior(trials.prior, log_density(reward, means[taken], variance))
     return means, variance

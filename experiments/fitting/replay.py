@@ -31,6 +31,7 @@ from pwrl.experiments.running.collector import own_variables
 from pwrl.experiments.running.experiment import A_CIRCUIT, ENGINES, check_design
 from pwrl.experiments.running.range_report import RangeReport, warn_if_sensitive
 from pwrl.experiments.tables.columns import Columns
+from pwrl.experiments.tables.files import Tables
 from pwrl.experiments.tables.sheet import with_numbers
 from pwrl.experiments.tables.trials import Trials, read_trials
 from pwrl.experiments.tasks.task import Arrays
@@ -59,7 +60,7 @@ class Replayer(Checked):
 
 
 def replay(
-    table: PathLike | pd.DataFrame,
+    table: Tables,
     learner: Learner | str = Learner(),
     *,
     engine: str = "circuit",
@@ -83,8 +84,12 @@ def replay(
     replayer = Replayer(engine, circuit, interventions, activity, seed)
     trials, added = replay_trials(table, learner, columns, fits, replayer, workers, progress)
     if isinstance(table, pd.DataFrame):
-        return beside(table.iloc[trials.selected.cells.index], added)
-    return beside(with_numbers(trials.selected.tidied()), added)
+        derived = with_numbers(trials.selected.tidied(trials.derived), ())
+        return beside(
+            table.iloc[trials.selected.cells.index],
+            {k: v.to_numpy() for k, v in derived.items()} | added,
+        )
+    return beside(with_numbers(trials.selected.tidied(), trials.label_columns), added)
 
 
 def beside(rows: pd.DataFrame, added: Arrays) -> pd.DataFrame:
@@ -97,7 +102,7 @@ def beside(rows: pd.DataFrame, added: Arrays) -> pd.DataFrame:
 
 
 def replay_trials(
-    table: PathLike | pd.DataFrame,
+    table: Tables,
     learner: Learner | str,
     columns: Columns,
     fits: xr.Dataset | PathLike | None,

@@ -185,7 +185,9 @@ def spectrum(
     for name in names:
         rate = result[f"{name}_rate"]
         length = min(result.sizes["time"], max(8, round(sampling)))
-        frequency, power = signal.welch(rate.mean(rate.dims[3:]), sampling, nperseg=length)
+        frequency, power = signal.welch(
+            rate.mean(rate.dims[3:]).to_numpy(), sampling, nperseg=length
+        )
         powers.append(np.nanmean(power, (0, 1)))
     power = xr.DataArray(powers, {"population": names, "frequency": frequency})
     in_band = power.sel(frequency=slice(*band)).sum("frequency") * frequency[1]

@@ -52,6 +52,12 @@ def _encode(result: xr.Dataset) -> bytes:
     return content.getvalue()
 
 
+def fitted_names(fits: xr.Dataset) -> list[str]:
+    """The variables of a fit that are parameters. Format 1 does not list them."""
+    listed = fits.attrs.get("fitted", "alpha, alpha_unrewarded, beta").split(", ")
+    return [name for name in listed if name in fits]
+
+
 def work_key(cause: Any) -> str:
     """A digest of all that decides a result: its settings, and every line of code it runs."""
     return fingerprint([cause, package_digest(), versions()])

@@ -14,7 +14,7 @@ from pwrl.circuit.interventions import Scale
 from pwrl.experiments.running.comparison import compare
 from pwrl.experiments.running.simulation import simulate
 from pwrl.experiments.studies.bench import QUIET, Bench
-from pwrl.experiments.tables.sheet import read_sheet
+from pwrl.experiments.tables.files import read_sheet
 from pwrl.experiments.tasks.bandits import RandomDots
 
 # Roitman and Shadlen (2002), two monkeys and 6,149 trials; times in ms.

@@ -108,7 +108,7 @@ def _physiological(variant: str, factor: str, amount: float) -> dict[str, Any]:
 
 
 def robustness(bench: Bench) -> xr.Dataset:
-    task, subjects = Bandit(trials=bench.size(500, 150)), 16
+    task, subjects, seed = Bandit(trials=bench.size(500, 150)), 16, bench.seed
     remedies = ["fast cortex", "no homeostasis", "belief from cortex", "short dips"]
     variants = ["ideal", "physiological", *remedies[: bench.size(4, 2)]]
     curves = xr.Dataset(attrs={"runs": subjects, "trials": task.trials})
@@ -120,7 +120,7 @@ def robustness(bench: Bench) -> xr.Dataset:
                 if variant == "ideal"
                 else _physiological(variant, factor, amount)
             )
-            facts = compare(task, subjects=subjects, seed=bench.seed, **options, **QUIET).attrs
+            facts = compare(task, subjects=subjects, seed=seed, **options, **QUIET).attrs
             errors = {"posterior": facts["mean_posterior_error"], "q": facts["rms_q_error"]}
             return xr.Dataset({f"{factor}_{name}": error for name, error in errors.items()})
 

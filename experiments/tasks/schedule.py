@@ -13,7 +13,8 @@ from pwrl._fields import REQUIRED, flags, numbers, several
 from pwrl._streams import Streams
 from pwrl._system import PathLike
 from pwrl.errors import InputError
-from pwrl.experiments.tables.sheet import Sheet, plain, read_sheet
+from pwrl.experiments.tables.files import read_sheet
+from pwrl.experiments.tables.sheet import Sheet, plain
 from pwrl.experiments.tasks.bandits import Drawn, cued_prior, pick_state
 from pwrl.experiments.tasks.task import Arrays, check_sums
 

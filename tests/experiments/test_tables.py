@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 import pwrl
-from pwrl.experiments import sheet
+from pwrl.experiments.tables import files
 
 CLEAN = """\
 subject,block,prior_0,prior_1,action,reward
@@ -168,7 +168,7 @@ def test_a_reward_that_the_model_cannot_give_is_refused(replay):
 
 def test_a_table_past_the_limit_is_refused_before_it_is_parsed(replay):
     with pytest.raises(pwrl.InputError, match="limit of 2,000,000 rows"):
-        replay("prior_0,reward\n" + "unparsable\n" * (sheet.MAX_ROWS + 1))
+        replay("prior_0,reward\n" + "unparsable\n" * (files.MAX_ROWS + 1))
 
 
 def test_the_published_raw_files_need_options_alone(public_data):

@@ -12,11 +12,11 @@ from pwrl._fields import Checked, check_keys, field_names
 from pwrl._system import require_folder, writable
 from pwrl.cli.common import add_circuit, add_command, add_workers, draw_all, with_circuit
 from pwrl.errors import InputError
-from pwrl.experiments.fitting.fit import DEFAULT_LEARNERS, FITTABLE, PARAMETERS, fit_trials
+from pwrl.experiments.fitting.fit import DEFAULT_LEARNERS, Method, fit_trials
 from pwrl.experiments.fitting.replay import Replayer, beside, replay_trials
 from pwrl.experiments.running.config import build_section, build_sections, read_config
 from pwrl.experiments.running.experiment import ENGINES
-from pwrl.experiments.running.results import save
+from pwrl.experiments.running.results import fitted_names, save
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.sheet import write_csv
 from pwrl.experiments.tables.trials import Trials, read_trials
@@ -99,19 +99,35 @@ def add_commands(commands: Any) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help=f"{', '.join(FITTABLE)} (default: the first three)",
+        help=f"a rule, or a variant such as mine=pwrl+tied+separate-rates (default: {', '.join(DEFAULT_LEARNERS)})",
     )
     add(
         "--separate-rates", action="store_true", help="fit one rate after reward and one after none"
     )
+    add(
+        "--free",
+        type=_list,
+        action="extend",
+        default=[],
+        metavar="NAME,...",
+        help="also fit q0 or stickiness",
+    )
+    add("--shrink", action="store_true", help="draw each subject's parameters toward the group's")
+    add("--held-out", action="store_true", help="score each block by a fit to the other blocks")
     add("--recover", action="store_true", help="simulate the fits and fit those again")
-    add("--seed", type=int, default=0, metavar="N", help="of --recover (default: 0)")
+    add("--seed", type=int, default=0, metavar="N", help="of simulated subjects (default: 0)")
     _add_table_options(parser)
 
 
 def _add_table_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("table", type=Path, metavar="TABLE", help="CSV or TSV, with a row for each trial")
+    add(
+        "tables",
+        type=Path,
+        nargs="+",
+        metavar="TABLE",
+        help="text, .xlsx or .parquet, with a row for each trial",
+    )
     add("--reward-model", metavar="NAME", help=f"{', '.join(REWARD_MODELS)} (default: normal)")
     add(
         "--q0",
@@ -126,7 +142,16 @@ def _add_table_options(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("what the columns mean (docs/tables.md)").add_argument
     for role in ("reward", "action", "subject", "block"):
-        add(f"--{role}", metavar="COLUMN", help=f"default: {role}")
+        add(
+            f"--{role}",
+            metavar="COLUMN" + ",..." * (role in ("subject", "block")),
+            help=f"default: {role}",
+        )
+    add(
+        "--certain", action="store_true", default=None, help="there is one state, and it is certain"
+    )
+    add("--missing", type=_list, action="extend", metavar="CODE,...", help="codes for no response")
+    add("--derive", action="append", metavar="NAME=EXPRESSION", help="make a column from others")
     add("--priors", type=_list, metavar="COLUMN,...", help="default: prior_0,prior_1,...")
     add("--report", metavar="COLUMN", help="the state that the subject reported")
     add(
@@ -169,7 +194,7 @@ def _columns(options: argparse.Namespace) -> Columns:
 
 def replay(options: argparse.Namespace) -> None:
     """Pass a table of trials through the circuit or the algorithm."""
-    if writable(options.out) == options.table.resolve():
+    if writable(options.out) in map(Path.resolve, options.tables):
         raise InputError("--out is the table itself, which would be lost. Name another file.")
     if options.out.suffix.lower() in (".tsv", ".xls", ".xlsx", ".nc"):
         raise InputError(f"The output is CSV, not {options.out.suffix}. Name a .csv file in --out.")
@@ -182,10 +207,12 @@ def replay(options: argparse.Namespace) -> None:
         options.activity,
         options.seed,
     )
-    learner, columns = Learner(**_given(Learner, options)), _columns(options)
+    given, columns = _given(Learner, options), _columns(options)
+    is_variant = options.fits and options.rule not in RULES
+    learner = options.rule if is_variant else Learner(**given)
     require_folder(options.out.parent)
     trials, added = replay_trials(
-        options.table, learner, columns, options.fits, replayer, options.workers, progress=True
+        options.tables, learner, columns, options.fits, replayer, options.workers, progress=True
     )
     write_csv(beside(trials.selected.tidied(), added), options.out)
     print(f"{len(trials.reward):,} trials replayed; see {options.out}.")
@@ -194,34 +221,33 @@ def replay(options: argparse.Namespace) -> None:
 def fit(options: argparse.Namespace) -> None:
     """Fit learners to each subject's choices, and compare them."""
     template, columns = Learner(**_given(Learner, options)), _columns(options)
-    trials = read_trials(options.table, columns, template.reward_model or "normal", to_fit=True)
+    trials = read_trials(options.tables, columns, template.reward_model or "normal", to_fit=True)
     require_folder(options.out)
-    rules = list(chain(*options.rules or [DEFAULT_LEARNERS]))
+    learners = list(chain(*options.rules or [DEFAULT_LEARNERS]))
     result = fit_trials(
-        trials,
-        columns,
-        template,
-        rules,
-        options.separate_rates,
-        options.recover,
-        options.seed,
-        True,
+        trials, columns, template, learners, Method(**_given(Method, options)), True
     )
     save(result, options.out / "fit.nc")
-    measures = [
-        x for x in (*PARAMETERS, "log_likelihood", "bic", "n_trials", "at_bound") if x in result
-    ]
-    fits = result[measures].to_dataframe(["subject", "learner"]).reset_index()
-    write_csv(fits, options.out / "fits.csv")
+    scores = [x for x in ("log_likelihood", "bic", "held_out") if x in result]
+    fits = result[[*fitted_names(result), *scores, "n_trials", "at_bound"]]
+    write_csv(fits.to_dataframe(["subject", "learner"]).reset_index(), options.out / "fits.csv")
+    baselines = result[[f"baseline_{x}" for x in scores]].rename(
+        {f"baseline_{x}": x for x in scores}
+    )
+    write_csv(baselines.to_dataframe().reset_index(), options.out / "baselines.csv")
     write_csv(_regressors(trials, result), options.out / "regressors.csv")
     draw_all(result, options.out)
 
-    totals = fits.groupby("learner", sort=False)[["log_likelihood", "bic"]].sum()
-    totals["best_for"] = (result["bic"].idxmin("learner") == result["learner"]).sum("subject")
-    print(totals.round(1).to_string(index_names=False))
+    totals = result[scores].sum("subject").to_dataframe().round(1)
+    totals = totals.join(
+        result[["best_for", "frequency", "protected_exceedance"]].to_dataframe().round(3)
+    )
+    print(totals.to_string(index_names=False))
+    print("\nBaselines, which ignore reward")
+    print(baselines.sum("subject").to_dataframe().round(1).to_string(index_names=False))
     if options.recover:
         _report_recovery(result, options.out)
-    print(f"fits.csv, regressors.csv, fit.nc and the figures are in {options.out}.")
+    print(f"fits.csv, baselines.csv, regressors.csv, fit.nc and the figures are in {options.out}.")
 
 
 def _regressors(trials: Trials, result: xr.Dataset) -> pd.DataFrame:
@@ -231,6 +257,7 @@ def _regressors(trials: Trials, result: xr.Dataset) -> pd.DataFrame:
         for name in ("posterior", "q", "prediction_error", "value"):
             for column in result[name].sel(learner=rule).T:
                 added[f"{name}_{column[result[name].dims[-1]].item()}"] = column.to_numpy()
+        added["choice_probability"] = result["choice_probability"].sel(learner=rule).to_numpy()
         tables.append(beside(rows, added))
     return pd.concat(tables, ignore_index=True)
 
@@ -251,9 +278,7 @@ def _report_recovery(result: xr.Dataset, folder: Path) -> None:
             return pd.DataFrame(same[name].to_pandas()).rank()
 
         correlations = {
-            name: ranks(name).corrwith(ranks(f"recovered_{name}"))
-            for name in PARAMETERS
-            if name in result
+            name: ranks(name).corrwith(ranks(f"recovered_{name}")) for name in fitted_names(result)
         }
         print("\nParameter recovery: rank correlation of simulated and recovered values")
         print(pd.DataFrame(correlations).round(2).to_string(index_names=False))
