@@ -83,6 +83,6 @@ def test_the_circuit_and_the_reference_share_no_code(root):
         ("circuit", ["pwrl.learners", "pwrl.experiments"]),
         ("learners", ["pwrl.circuit", "brian2"]),
     ):
-        for source in (root / folder).glob("*.py"):
+        for source in (root / folder).rglob("*.py"):
             imports = [line for line in source.read_text().splitlines() if "import " in line]
             assert not [line for line in imports for name in forbidden if name in line], source

@@ -37,7 +37,13 @@ def test_concurrent_runs_share_one_build(store):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda x: x[:500], lambda x: x[:500] + b"!!" + x[502:], lambda x: b""]
+    "damage",
+    [
+        lambda x: x[:500],
+        lambda x: x[:500] + b"!!" + x[502:],
+        lambda x: b"",
+        lambda x: x[:-80] + bytes([x[-80] ^ 1]) + x[-79:],
+    ],
 )
 def test_a_damaged_entry_is_built_again(store, damage):
     fetch, builds = store

@@ -9,7 +9,7 @@ def test_the_algorithm_learns_the_same_from_the_circuits_experience(prior):
     result = pwrl.compare(pwrl.Gridworld(prior=prior))
     assert result.sizes["episode"] == 100
     assert abs(result.posterior.diff("engine")).max() < 1e-3
-    assert abs(result.q.diff("engine")).max() < 0.05
+    assert abs(result.q.diff("engine")).max() < 1e-3
     # The world inside the compiled code and the one in NumPy were written apart.
     assert abs(result.prior.diff("engine")).max() < 1e-9
     clear = result.margin > 1e-3
@@ -42,13 +42,13 @@ def test_the_settled_belief_is_that_of_the_sequential_test():
     assert (circuit.decision_time == 500).all()
 
 
-def test_a_threshold_gives_the_references_decision_within_the_loops_lag():
+def test_a_threshold_gives_the_references_decision_and_time():
     result = pwrl.compare(pwrl.RandomDots(trials=400, threshold=0.9, duration=3000))
     assert result.passed
     assert result.decided.mean() > 0.99
     circuit, reference = result.decision_time.mean(["subject", "trial"])
-    assert abs(circuit - reference) < 25
-    assert (result.decision.diff("engine") == 0).mean() > 0.95
+    assert abs(circuit - reference) < 0.1
+    assert (result.decision.diff("engine") == 0).all()
 
 
 def test_evidence_that_never_reaches_the_threshold_is_marked():

@@ -1,4 +1,6 @@
+import errno
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -56,6 +58,12 @@ def test_compare_exits_non_zero_on_a_mismatch(command, tmp_path):
         ("compare --config c.toml", "sead = 3", "Did you mean 'seed'"),
         ("compare --config c.toml", "bandit = 3", "as a section"),
         ("compare --config c.toml", "rho = = 3", "not valid TOML"),
+        ("simulate c.toml", "a = " + "[" * 2000 + "]" * 2000, "over 20 deep"),
+        ("simulate c.toml", "task.means = " + "[" * 90 + "]" * 90, "over 20 deep"),
+        ("simulate c.toml", "task.sd = 1" + "0" * 400, "about 401 digits"),
+        ("simulate c.toml", "task.trials = 1" + "0" * 5000, "not valid TOML"),
+        ("simulate c.toml", "[[task]]", "single brackets"),
+        ("simulate c.toml", "[circuit]\nneurons = 3", "Set kind = 'physiological'"),
         ("compare bandt", "", "Did you mean 'bandit'"),
         ("compare --seed -1", "", "at least 0"),
         ("simulate missing.toml", "", "missing.toml: No such file"),
@@ -86,6 +94,7 @@ def test_compare_exits_non_zero_on_a_mismatch(command, tmp_path):
         ("replay c.toml --out .", "", "not an ordinary file"),
         ("fit c.toml", "prior_0,reward\n1,1", "only one action"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_bad_input_gets_one_clear_message(command, tmp_path, arguments, config, message):
     (tmp_path / "c.toml").write_text(config)
@@ -175,7 +184,12 @@ def test_the_example_simulations(command, tmp_path, root, name):
     assert command("simulate", root / "examples" / f"{name}.toml", "--out", ".")[0] == 0
     result = pwrl.load(tmp_path / "simulation.nc")
     assert result.stn_rate.max() > 1
-    assert bool(result.in_range.all()) == (name != "beta")
+    if name == "beta":
+        power = pwrl.analyse(result, "spectrum", populations="stn", phase="hold").power
+        assert 13 < power.idxmax("frequency") < 30
+        assert 15 < np.ptp(result.stn_rate.mean("state").values) < 150
+    else:
+        assert result.in_range.all()
     assert (tmp_path / "activity.png").exists()
 
 
@@ -183,3 +197,25 @@ def test_the_example_sweep(command, tmp_path, root):
     assert command("sweep", root / "examples" / "sweep.toml", "--out", ".")[0] == 0
     q = pwrl.load(tmp_path / "sweep.nc").final_q.sel(task_rho=0.8, state=0, action=0)
     np.testing.assert_allclose(q.median(["seed", "subject"]), [5.2, 6], atol=0.15)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["simulate c.toml", "sweep c.toml", "compare", "figures", "fit t.csv", "replay t.csv"],
+)
+def test_a_folder_that_cannot_be_written_is_refused_before_the_run(
+    command, tmp_path, monkeypatch, arguments
+):
+    def read_only(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    (tmp_path / "c.toml").write_text("")
+    (tmp_path / "t.csv").write_text(TABLE)
+    # Root may write anywhere, so the refusal is planted. Any run would fail on these.
+    monkeypatch.setattr("pwrl._system.tempfile", SimpleNamespace(TemporaryFile=read_only))
+    monkeypatch.setattr("pwrl.circuit.backend.runner.prepare", None)
+    monkeypatch.setattr("pwrl.experiments.fitting.fit.maximise", None)
+    status, _, stderr = command(
+        *arguments.split(), "--out", "out/r.csv" if "replay" in arguments else "out"
+    )
+    assert (status, "out: Permission denied" in stderr) == (2, True)

@@ -145,7 +145,7 @@ def test_sensory_noise_is_fitted_for_each_subject():
         (CLEAN.replace("0.9,1", "0.9,-1"), "Line 6 .*'action': '-1'.*--actions"),
         (CLEAN.replace("bob", "ANN"), "Line 6 .*'ANN' may be an earlier one"),
         (CLEAN.replace("3.5", "1e200"), "Line 6 .*no longer finite"),
-        (CLEAN.replace("block", "Reward"), "2 columns are named"),
+        (CLEAN.replace("block", "reward"), "2 columns are named"),
         (CLEAN.replace("prior_1", "prior_2"), "without a gap"),
         (CLEAN.replace("reward", "outcome"), "No header with the column 'reward'.*outcome"),
         (CLEAN.encode("utf-16"), "not UTF-8"),

@@ -132,14 +132,14 @@ def test_noise(study):
     assert result.step_in_range[[0, -1]].values.tolist() == [1, 0]
 
 
-def test_confidence_is_calibrated_and_the_lag_moves_decisions_little(study):
+def test_confidence_is_calibrated_and_decisions_are_the_references(study):
     result = study("evidence")
     assert (
         float((abs(result.correct - result.confidence) * result["count"]).sum() / result.trials)
         < 0.04
     )
-    assert abs(result.time.diff("engine")).max() < 35  # the loop's 25 ms, and two synapses
-    assert result.differ.max() < 0.03
+    assert abs(result.time.diff("engine")).max() < 0.1
+    assert result.differ.max() == 0
 
 
 def test_reaction_times(study):
@@ -163,3 +163,50 @@ def test_dopamine_pooled_by_prior_agrees_better_with_the_mice(study):
     )
     assert by_prior < by_posterior
     assert result.at_stimulus[-1] > result.at_stimulus[0]
+
+
+def test_resting_rates_are_in_range_but_for_the_striatum_and_dopamine_follows_the_error(study):
+    result = study("physiology")
+    rate, low, high = result.resting.T
+    assert result.nucleus[(rate < low) | (rate > high)].values.tolist() == ["striatum"]
+    spikes = result.response.sel(lag=slice(200, 640)).mean("lag").sel(error=slice(-2, 2))
+    np.testing.assert_allclose(spikes, 6 + 3 * spikes.error * 200 / 450, atol=0.4)
+
+
+def test_the_physiological_circuit_survives_what_the_ideal_one_cannot(study):
+    result = study("robustness")
+    for factor, amount in (("delay", 1), ("mismatch", 0.05), ("lesion", 0.1)):
+        errors = result[f"{factor}_q"].sel({factor: amount}).fillna(np.inf)
+        assert errors.sel(variant="physiological") < 0.1 < 0.5 < errors.sel(variant="ideal")
+        assert errors.idxmin() == "physiological"
+
+
+def test_depletion_moves_rates_brings_a_rhythm_and_slows_and_treatments_act(study):
+    result = study("parkinson")
+    healthy, depleted, levodopa, stimulated = (result.isel(condition=n) for n in range(4))
+    assert ((depleted.rate - healthy.rate) * [1, -1] > 4).all()
+    assert 13 < depleted.power.idxmax() < 30
+    assert depleted.band_power > 10 * max(
+        healthy.band_power, levodopa.band_power, stimulated.band_power
+    )
+    assert depleted.time > 1.1 * max(healthy.time, levodopa.time)
+    assert stimulated.time > healthy.time  # a failure: in patients stimulation relieves slowness
+
+
+def test_conflict_times_are_fitted_off_stimulation_and_fall_on_it(study):
+    times = study("conflict").time
+    assert (
+        abs(times.diff("source").sel(stimulation="off")).max() < 70
+    )  # 50, and a small run's error
+    assert times.sel(source="circuit").diff("stimulation").mean() < -30
+
+
+def test_levodopa_favours_gains_and_depletion_blurs_credit(study):
+    result = study("medication")
+    value = result.value.mean("action")
+    assert (
+        value.sel(condition="levodopa")
+        > value.sel(condition="healthy")
+        > value.sel(condition="depleted")
+    )
+    assert (result.credit.sel(condition="depleted") < result.credit.sel(condition="healthy")).all()

@@ -1,0 +1,215 @@
+"""The physiological circuit: it agrees with PWRL, survives damage, and chooses through its loop."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import pwrl
+from pwrl import Recording, Scale
+
+CIRCUIT = pwrl.PhysiologicalCircuit()
+NUCLEI = (
+    "cortex",
+    "striatum",
+    "stn",
+    "gp",
+    "arkypallidal",
+    "output",
+    "thalamus",
+    "dopamine",
+    "striosome",
+    "thalamus->cortex",
+)
+GROUP = {"circuit": CIRCUIT, "subjects": 16}
+
+
+def damaged(name, factor, task=pwrl.Bandit(trials=600), **options):  # noqa: B008
+    # Scaling all, the others by 1, lets one build serve.
+    changes = [Scale(x, factor if x == name else 1) for x in NUCLEI]
+    return pwrl.simulate(task, interventions=changes, **GROUP | options)
+
+
+@pytest.mark.parametrize(
+    ("task", "rule", "changes", "bounds"),
+    [
+        (pwrl.Bandit(), "pwrl", {}, (0.02, 0.1)),
+        (pwrl.Switching(rho=0.9), "pwrl-variance", {}, (0.03, 0.25)),
+        (pwrl.Bandit(trials=500), "pwrl", {"neurons": 0, "mismatch": 0}, (0.002, 0.03)),
+        (pwrl.Bandit(trials=500), "winner-takes-all", {}, (0.02, 0.1)),
+        (pwrl.Bandit(trials=500), "confidence-weighted", {}, (0.06, 0.15)),
+    ],
+)
+def test_it_agrees_with_the_algorithm(task, rule, changes, bounds):
+    result = pwrl.compare(task, rule, circuit=replace(CIRCUIT, **changes), subjects=16)
+    posterior = abs(result.posterior.diff("engine")).mean(["trial", "state"]).median()
+    q = np.sqrt((result.q.diff("engine") ** 2).mean(["trial", "state", "action"])).median()
+    assert (result.mean_posterior_error, result.rms_q_error) == pytest.approx((posterior.item(), q.item()))
+    assert posterior < bounds[0]
+    assert q < bounds[1]
+    assert result.in_range.all()
+    np.testing.assert_allclose(result.posterior.sum("state"), 1)
+    assert abs(result.belief_sum.mean() - 1) < 0.1
+
+
+def test_without_homeostasis_the_verdict_fails():
+    task = pwrl.Bandit(trials=300)
+    assert pwrl.compare(task, **GROUP).passed
+    assert (
+        pwrl.compare(task, circuit=replace(CIRCUIT, homeostasis=0), subjects=16).failed
+        == "posterior, q"
+    )
+
+
+def test_on_real_trials_it_is_nearest_to_pwrl(public_data):
+    table = pd.read_csv(public_data / "gabor_bandit" / "trials.csv").head(16 * 300)
+    learner = pwrl.Learner(alpha=0.3, reward_model="bernoulli")
+    circuit, errors = pwrl.replay(table, learner, circuit=CIRCUIT), {}
+    for rule in ("pwrl", "confidence-weighted", "winner-takes-all"):
+        gap = circuit.iloc[:, -6:-2] - pwrl.replay(
+            table, replace(learner, rule=rule), engine="algorithm"
+        )
+        by_subject = pd.DataFrame(
+            {"p": gap.posterior_0.abs(), "q": (gap.q_0**2 + gap.q_1**2) / 2}
+        ).groupby(table.subject)
+        errors[rule] = by_subject.mean().median() ** [1, 0.5]
+    assert (errors.pop("pwrl") < np.minimum([0.04, 0.03], np.min(list(errors.values()), 0))).all()
+
+
+def test_resting_rates_are_the_recorded_ones_and_steady():
+    result = damaged("stn", 1, pwrl.Bandit(trials=5), record=Recording(range(5)))
+    rest = result.sel(time=slice(150, 248))
+    for name, (low, high) in {
+        "stn": (15.2, 22.8),
+        "gp": (55.7, 74.5),
+        "output": (59.1, 79.5),
+        "dopamine": (5, 7),
+    }.items():
+        by_subject = rest[f"{name}_rate"].mean(set(rest[f"{name}_rate"].dims) - {"subject"})
+        assert ((low < by_subject) & (by_subject < high)).all(), name
+        assert result[f"{name}_rate"].attrs["units"] == "Hz"
+    assert rest.stn_rate.mean("state").std("time").mean() < 4  # a depleted one swings by 10
+
+
+@pytest.mark.parametrize("nucleus", NUCLEI[:8])
+def test_a_tenth_of_any_nucleus_can_be_lost(nucleus):
+    late = damaged(nucleus, 0.9).q[:, 300:].mean("trial").median("subject").squeeze()
+    np.testing.assert_allclose(late, [6, 2], atol=0.4)
+
+
+def test_larger_losses_do_harm_gradually():
+    errors = [
+        abs(damaged("striatum", x).q[:, 300:].mean("trial").squeeze() - [6, 2]).median()
+        for x in (0.9, 0.7, 0.5)
+    ]
+    assert errors[0] < errors[1] < errors[2] < 0.8
+
+
+def test_silencing_the_stn_lowers_the_pallidum_for_good():
+    options = {"task": pwrl.Bandit(trials=200), "record": Recording([199], ["gp", "output"])}
+    silent, whole = (damaged("stn", x, **options).sel(time=slice(150, 248)) for x in (0, 1))
+    assert silent.gp_rate.mean() < whole.gp_rate.mean() - 15
+    assert silent.output_rate.mean() < whole.output_rate.mean() - 4
+
+
+def test_frozen_homeostasis_leaves_a_lesion_as_it_is():
+    options = {"task": pwrl.Bandit(trials=200), "record": Recording([199], "striatum")}
+    frozen, free = (
+        damaged("striatum", 0.8, circuit=replace(CIRCUIT, freeze_homeostasis=x), **options)
+        .striatum_rate[:, 0, 75:124]
+        .mean()
+        for x in (True, False)
+    )
+    assert (frozen, free) == pytest.approx(
+        (0.8 * 2.5 * (8 - np.log(2)), 2.5 * (8 - np.log(2))), rel=0.03
+    )
+
+
+def test_without_feedback_the_belief_is_lost_and_without_dopamine_nothing_is_learned():
+    task = pwrl.Bandit(trials=30)
+    assert "lost its belief" in damaged("thalamus->cortex", 0, task).out_of_range
+    np.testing.assert_allclose(damaged("dopamine", 0, task).q, 4, atol=0.05)
+
+
+def test_without_the_striosome_dopamine_reports_the_reward_alone():
+    result = damaged("striosome", 0, pwrl.Bandit(trials=30))
+    assert abs(result.prediction_error - result.reward).median() < 0.1
+
+
+def test_saturation_and_runaway_are_flagged():
+    task = pwrl.Bandit(trials=5)
+    assert "ceiling" in damaged("stn", 1, task, circuit=replace(CIRCUIT, ceiling=72)).out_of_range
+    assert "ran away" in damaged("output", 0.5, task).out_of_range
+
+
+def test_noise_and_mismatch_follow_the_seed_and_the_subject_alone():
+    task = pwrl.Bandit(trials=20)
+    many = pwrl.simulate(task, circuit=CIRCUIT, subjects=40, workers=2)
+    np.testing.assert_allclose(
+        many.q[:2], pwrl.simulate(task, circuit=CIRCUIT, subjects=2).q, atol=1e-6
+    )
+    assert len(np.unique(many.belief_sum[:, 0])) == 40
+
+
+def choose(values, beta=4, feedback=False, **options):
+    task = pwrl.Schedule(means=[[values]] * 80, feedback=[feedback] * 80, reward_model="bernoulli")
+    changes = [Scale("action_striatum", options.pop("striatum", 1))]
+    learner = pwrl.Learner(q0=[values], alpha=0.2)
+    return pwrl.compare(
+        task,
+        learner,
+        policy=pwrl.Softmax(beta),
+        circuit=CIRCUIT,
+        interventions=changes,
+        subjects=32,
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "beta"),
+    [((0.5, 0.5), 4), ((0.6, 0.4), 4), ((0.8, 0.2), 4), ((0.2, 0.4), 10), ((0.9, 0.1), 1)],
+)
+def test_the_loop_chooses_as_softmax_does(values, beta):
+    result = choose(values, beta)
+    assert (result.choice == 0).mean() == pytest.approx(
+        expit(beta * (values[0] - values[1])), abs=0.04
+    )
+    assert result.passed
+
+
+def test_conflict_slows_a_choice_and_a_silent_striatum_ends_responses():
+    hard, easy = choose((0.5, 0.5)), choose((0.9, 0.1))
+    assert hard.reaction_time.mean() > easy.reaction_time.mean() + 100
+    mute = choose((0.6, 0.4), striatum=0)
+    assert hard.responded.mean() > 0.95 > 0.05 > mute.responded[:, :10].mean()
+    np.testing.assert_array_equal(mute.reaction_time.isnull(), ~mute.responded)
+
+
+def test_a_value_is_the_difference_of_two_active_positive_weights():
+    result = choose((0.7, 0.4), feedback=True)
+    direct, indirect = result.direct_weight, result.indirect_weight
+    np.testing.assert_allclose(direct - indirect, result.q.sel(engine="circuit"), atol=1e-12)
+    assert min(direct.min(), indirect.min()) > 0
+    assert indirect[:, -1].mean() > 0.1
+    taken = result.action == result.choice
+    assert indirect.diff("trial").where(taken & (result.reward == 0)).mean() > 0.03
+    assert direct.diff("trial").where(taken & (result.reward == 1)).mean() > 0.03
+    assert result.rms_q_error < 0.03
+
+
+def test_it_learns_the_way_through_a_small_gridworld():
+    task = pwrl.Gridworld(map="S.D\n..G", episodes=40)
+    result = pwrl.compare(task, pwrl.Learner("pwrl-variance", alpha=0.2), **GROUP)
+    assert result.passed, result.failed
+    assert result.episode_moves[:, -10:].mean() < 0.6 * result.episode_moves[:, :2].mean()
+
+
+def test_it_accumulates_evidence():
+    assert pwrl.compare(pwrl.RandomDots(trials=60, threshold=0.9, duration=1500), **GROUP).passed
+
+
+def test_disease_needs_this_circuit():
+    with pytest.raises(pwrl.InputError, match="PhysiologicalCircuit"):
+        pwrl.simulate(pwrl.Bandit(), interventions=[pwrl.Depletion()])

@@ -1,0 +1,127 @@
+"""The summaries of a result, against numbers worked from the result directly."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+import pwrl
+from pwrl.figures import draw
+
+
+@pytest.fixture(scope="module")
+def dots():
+    task = pwrl.RandomDots(coherences=(0.064, 0.256), threshold=0.9, duration=2000, trials=40)
+    return pwrl.simulate(task, subjects=3, record=pwrl.Recording(range(40), ["belief", "stn"], 10))
+
+
+@pytest.fixture(scope="module")
+def swept():
+    over = {"task.rho": [0.6, 0.9], "learner": ["pwrl", "winner-takes-all"]}
+    return pwrl.sweep(
+        pwrl.Bandit(means=np.eye(2) * 4, trials=60),
+        over=over,
+        seeds=3,
+        engine="algorithm",
+        workers=1,
+    )
+
+
+def test_rates_aligned_on_the_response(dots):
+    summary = pwrl.analyse(
+        dots, "aligned", populations="belief", on="response", by="coherence", channel=0
+    )
+    at = dots.belief_rate.isel(state=0).sel(
+        time=200 + dots.decision_time.rename(trial="recorded_trial")
+    )
+    easy = at.where(dots.coherence.values == 0.256).mean("recorded_trial")
+    own = summary.sel(time=0, condition=0.256)
+    assert own.belief == pytest.approx(easy.mean().item())
+    assert own.belief_margin == pytest.approx(4.303 * easy.std(ddof=1).item() / np.sqrt(3), rel=1e-3)
+    assert pwrl.analyse(dots, "aligned", on="hold").belief.sel(time=0) > 0.8  # the true state's
+
+
+def test_a_spectrum_has_a_sines_frequency_and_power(dots):
+    wave = 3 * np.sin(2 * np.pi * 20 * dots.time / 1000)
+    summary = pwrl.analyse(
+        dots.assign(stn_rate=0 * dots.stn_rate + wave), "spectrum", populations=["stn"]
+    )
+    assert summary.power.idxmax("frequency") == 20
+    assert summary.band_power == pytest.approx(9 / 2, rel=0.01)
+
+
+def test_psychometric_and_chronometric_curves(dots):
+    for name, values in (
+        ("psychometric", dots.decision == dots.true_state),
+        ("chronometric", dots.decision_time),
+    ):
+        expected = [values.where(dots.coherence == x).mean("trial").mean() for x in (0.064, 0.256)]
+        np.testing.assert_allclose(pwrl.analyse(dots, name).y[0], expected)
+
+
+def test_learning_curves_and_choice_by_value():
+    task = pwrl.Bandit(means=np.eye(2) * 4, rho=1, trials=200)
+    result = pwrl.simulate(task, engine="algorithm", policy=pwrl.Softmax(1), subjects=40)
+    curve = pwrl.analyse(result, "learning", bins=4).y[0]
+    assert curve[0] == pytest.approx((result.choice == result.true_state)[:, :50].mean().item())
+    choices = pwrl.analyse(result, "psychometric")
+    np.testing.assert_allclose(choices.y[0], 1 / (1 + np.exp(-choices.x)), atol=0.08)
+
+
+def test_a_sweep_as_curves_and_as_a_map(swept):
+    summary = pwrl.analyse(swept, "sweep", x="learner", by="task_rho")
+    xr.testing.assert_allclose(
+        summary.y,
+        swept.reward.mean(["seed", "subject", "trial"]).rename(task_rho="condition", learner="x"),
+    )
+    assert len(draw(swept).axes[0].lines) == 2
+    assert draw(swept, "sweep-map").axes[0].images[0].get_array().shape == (2, 2)
+
+
+def test_trials_out_of_range_are_marked():
+    result = pwrl.simulate(
+        pwrl.Bandit(trials=9),
+        interventions=[pwrl.Scale("stn", 0.5, trials=[3, 4])],
+        record=pwrl.Recording([3], "stn"),
+    )
+    marks = [line for line in draw(result).axes[0].lines if line.get_marker() == "|"]
+    assert marks[0].get_xdata().tolist() == [3, 4]
+    assert "OUT OF RANGE" in draw(result, "activity").get_supxlabel().replace("\n", " ")
+    assert "belief" in [text.get_text() for text in draw(result, "circuit").axes[0].texts]
+
+
+@pytest.mark.parametrize(
+    ("view", "options"),
+    [
+        ("values", {}),
+        ("spectrum", {}),
+        ("chronometric", {"by": "decided"}),
+        ("aligned", {"populations": "stn", "by": "coherence"}),
+    ],
+)
+def test_on_small_axes_texts_stay_inside_and_uniform(dots, view, options):
+    figure = Figure((1.5, 1.5), layout="constrained")
+    draw(dots, view, ax := figure.subplots(), **options).draw_without_rendering()
+    texts = [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
+    assert {text.get_fontsize() for text in texts} <= {6, 7}
+    for artist in (ax.get_legend(), ax.xaxis.label, ax.yaxis.label, ax.title):
+        assert all(
+            figure.bbox.padded(1).contains(*corner)
+            for corner in artist.get_window_extent().get_points()
+        )
+
+
+@pytest.mark.parametrize(
+    ("view", "options", "message"),
+    [
+        ("aligned", {"on": "rewrd"}, "Did you mean 'reward'"),
+        ("aligned", {"populations": ["gp"]}, "Unknown recorded population 'gp'"),
+        ("spectrum", {"bands": (1, 2)}, "Did you mean 'band'"),
+        ("psychometric", {"by": "q"}, "one value for each trial"),
+        ("sweep", {}, "one or two swept axes"),
+    ],
+)
+def test_a_bad_request_is_refused(dots, view, options, message):
+    with pytest.raises(pwrl.InputError, match=message):
+        draw(dots, view, **options)
