@@ -245,7 +245,8 @@ def pulses(
     """An expression for the share of each step that pulses cover, so their charge suits any dt."""
     period, pulse = f"{name}_period", f"{name}_width"
     late, early = (
-        f"(floor({t} / {period}) * {pulse} + minimum({t} - floor({t} / {period}) * {period}, {pulse}))"
+        f"(floor({t} / {period}) * {pulse} + minimum({t} - floor({t} / {period}) * {period}, "
+        f"{pulse}))"
         for t in (f"({clock} + dt)", clock)
     )
     return d.add(

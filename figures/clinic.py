@@ -49,10 +49,11 @@ _CONDITIONS: dict[str, Look] = {
 
 def physiology(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
-        f"Means of {result.attrs['runs']} subjects and {result.attrs['trials']} bandit trials each. "
-        "a–l: the true state's channel; green bars are recorded resting ranges, which the striatum "
-        f"misses. {describe_phases(result)} m, n: dopamine by prediction error. A dip stops at 0 Hz "
-        "and lasts longer instead."
+        f"Means of {result.attrs['runs']} subjects and {result.attrs['trials']} bandit trials "
+        "each. a–l: the true state's channel. Green bars are recorded resting ranges (f, l: a "
+        "recorded mean ± a third). The resting rates are set points, and the striatum's misses. "
+        f"{describe_phases(result)} m, n: dopamine by prediction error. A dip stops at 0 Hz and "
+        "lasts longer instead."
     )
     all_axes = panels(axes, "abcd;efgh;ijkl;mmnn", 183, 150, note)
     names = [str(x) for x in result.data_vars if "time" in result[x].dims and x != "d2"]
@@ -73,11 +74,11 @@ def physiology(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
             result["lag"], response, color=shade, label=f"{response['error'].item() + 0:+.0f}"
         )
     course.set(xlabel="time from reward (ms)", ylabel="dopamine (Hz)")
-    course.legend(title="error", ncols=2, loc="upper left")
+    course.legend(title="error", ncols=3, loc="upper left", handlelength=1, columnspacing=0.7)
     start = json.loads(result.attrs["phases"])["reward"][0]
     for label, phases, look in (
         ("burst phase", ["burst"], "o-"),
-        ("and plasticity", ["burst", "plasticity"], "s--"),
+        ("burst and plasticity phases", ["burst", "plasticity"], "s--"),
     ):
         edges = np.ravel([json.loads(result.attrs["phases"])[x] for x in phases]) - start
         mean = result["response"].sel(lag=slice(edges[0] + 10, edges[-1])).mean("lag")
@@ -90,9 +91,10 @@ def physiology(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def robustness(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         f"Differences from PWRL: medians of {result.attrs['runs']} subjects over "
-        f"{result.attrs['trials']} bandit trials. The ideal circuit has only the imperfection on the "
-        "axis. The physiological one has all the others at their defaults too, and each coloured "
-        "line lacks one of its remedies. A missing point ran away. Thin lines are the bounds of agreement."
+        f"{result.attrs['trials']} bandit trials. The ideal circuit has only the imperfection on "
+        "the axis. The physiological one has all the others at their defaults too, and each "
+        "coloured line lacks one of its remedies. A missing point ran away. Thin lines are the "
+        "bounds of agreement."
     )
     all_axes = panels(axes, "abcd;efgh", 183, 105, note)
     rows = (
@@ -127,13 +129,15 @@ def _bars(ax: Axes, values: xr.DataArray, margins: xr.DataArray, **options: Any)
 
 def parkinson(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
-        f"{result.attrs['runs']} subjects; bars have 95% intervals. 80% of dopamine is lost on the "
-        "first trial; levodopa restores its tonic level, or stimulation at 130 Hz captures half of "
-        "the STN. Fitted: d2_gain, to the monkey's STN rate (dotted), and coupling_gain, so that "
-        "there is a rhythm. Predicted: the GPe rate, the rhythm's frequency (the monkey's is dotted), "
-        "the times and both treatments. e: the last third of d; no response counts as the deadline."
+        f"{result.attrs['runs']} subjects; bars have 95% intervals. 80% of dopamine is lost on "
+        "the first trial. Levodopa restores its tonic level, and so these measures by "
+        "construction; stimulation at 130 Hz captures half of the STN. Three parameters are "
+        "fitted: to the monkey's STN rate (dotted), so that there is a rhythm, and so that "
+        "slowing lasts. Predicted: the GPe rate and the rhythm's frequency, which miss the "
+        "monkey's (dotted), and stimulation, which ends the rhythm but fails to relieve "
+        "slowness. e: the last third of d; no response counts as the deadline."
     )
-    all_axes = stn, gp, spectra, course, time = panels(axes, "abc;dde", 183, 112, note)
+    all_axes = stn, gp, spectra, course, time = panels(axes, "abc;dde", 183, 118, note)
     for ax, nucleus in ((stn, "stn"), (gp, "gp")):
         own = result.sel(nucleus=nucleus)
         _bars(ax, own["rate"], own["rate_margin"])
@@ -158,8 +162,8 @@ def conflict(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         "Data: Cavanagh et al. (2011). Fitted off stimulation: action_noise "
         f"{fit['action_noise']:.2f}, beta {fit['beta']:.1f}, vigour {fit['vigour']:.3f} and "
         f"{fit['non_decision_time']:.0f} ms without deciding. On stimulation only its strength is "
-        f"fitted (capture {fit['capture']:.2f}, to the mean speeding), so how the pairs differ there "
-        f"is predicted. Each point is {fit['trials']:,} trials that the fits did not see."
+        f"fitted (capture {fit['capture']:.2f}, to the mean speeding), so how the pairs differ "
+        f"there is predicted. Each point is {fit['trials']:,} trials that the fits did not see."
     )
     all_axes = panels(axes, "abc", 183, 68, note)
     speeding = -result["time"].diff("stimulation")
@@ -192,10 +196,10 @@ def conflict(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def medication(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         f"{result.attrs['runs']} subjects, with 95% intervals; nothing is fitted. a, b: the "
-        f"probabilistic selection task, after {3 * result.attrs['rounds']} training trials. Frank et "
-        "al. (2004) report that patients avoid B better off medication, and choose A better on it. "
-        f"c: a prediction for the bandit, over the last half of {result.attrs['trials']} trials; "
-        "dotted is the credit that the cue alone would give."
+        f"probabilistic selection task, after {3 * result.attrs['rounds']} training trials. Frank "
+        "et al. (2004) report that patients avoid B better off medication, and choose A better "
+        f"on it. c: a prediction for the bandit, over the last half of {result.attrs['trials']} "
+        "trials; dotted is the credit that the cue alone would give."
     )
     all_axes = test, values, credit = panels(axes, "abc", 183, 70, note)
     order = np.argsort(result["chance"].to_numpy())

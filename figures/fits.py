@@ -65,9 +65,9 @@ def comparison(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 
 def predictive(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
-        f"Points: {result.sizes['subject']} subject(s), with 95% intervals. Lines: each simulated once "
-        "from their fit. The better action is judged from each block's own rewards, which favours "
-        "the data; confidence is split at its median."
+        f"Points: {result.sizes['subject']} subject(s), with 95% intervals. Lines: each simulated "
+        "once from their fit. The better action is judged from each block's own rewards, which "
+        "favours the data; confidence is split at its median."
     )
     all_axes = grid_of_panels(axes, result.sizes["confidence"], note, "trial of the block", 183, 66)
     for ax, level in zip(all_axes, result["confidence"].to_numpy()[::-1], strict=True):

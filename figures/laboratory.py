@@ -95,7 +95,8 @@ def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         f"where the onset is S = {result['onset'][0].item():.2f} at "
         f"{result['onset_frequency'][0].item():.1f} Hz (theory: {onset:.2f}, {frequency:.1f} Hz). "
         f"c, d: the whole circuit, {_runs(result)}, at the default pace (1.2 s a trial) and a slow "
-        "one (5.3 s); dotted lines are the true means, and crosses mark over half the trials out of range."
+        "one (5.3 s); dotted lines are the true means, and crosses mark over half the trials out "
+        "of range."
     )
     all_axes = plane, spectra, errors, values = panels(axes, "ab;cd", 183, 115, note)
     amplitude = result["amplitude"].T.clip(0.01)

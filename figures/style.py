@@ -97,7 +97,7 @@ def population_name(name: str) -> str:
     )
 
 
-def fit_into(ax: Axes) -> None:
+def fit_into(ax: Any) -> None:
     """Give a user's own axes the type sizes of the rest, and keep its texts within its width."""
     small, normal = (matplotlib.rcParams[x] for x in ("xtick.labelsize", "axes.labelsize"))
     ax.tick_params(which="both", labelsize=small)
@@ -121,7 +121,7 @@ def fit_into(ax: Axes) -> None:
         title = textwrap.fill(legend.get_title().get_text(), max(longest, 6))
         ax.legend(
             legend.legend_handles, labels, title=title, handlelength=1.2, ncols=max(1, columns - 1)
-        )  # type: ignore[arg-type]
+        )
 
 
 def key(ax: Any, entries: dict[str, Look], **options: Any) -> None:

@@ -77,7 +77,8 @@ def aligned(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 
 def spectrum(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     low, high = summary.attrs["band"]
-    note = f"Welch spectra of mean rates in the {summary.attrs['phase']}; {low:g}–{high:g} Hz is shaded."
+    phase = summary.attrs["phase"]
+    note = f"Welch spectra of mean rates in the {phase}; {low:g}–{high:g} Hz is shaded."
     (ax,) = panels(axes, "a", 89, 62, note)
     ax.axvspan(low, high, color="0.93", linewidth=0)
     shown = summary["power"].sel(frequency=slice(1e-9, max(150, 2 * high)))

@@ -16,7 +16,7 @@ _DEFAULTS = {"reward_model": "normal", "q0": 0.0, "v0": 1.0}
 
 @dataclass(frozen=True)
 class Settings:
-    """As `Learner`, with nothing left open. Rates, `q0` and `parameters` may differ between subjects."""
+    """As `Learner`, with nothing left open. Rates, `q0` and `parameters` may be by subject."""
 
     rule: str
     alpha: Any

@@ -105,7 +105,7 @@ class FusedWiring(Wiring):
             code = substitute(b2.euler(b2.Equations(equations)), {"dt": label("dt")})
             gate = self._gates.get(names[0]) if len(names) == 1 else None
             joins = number > 0 and len(self._loops["stepping"][-1].lines) < _JOINED
-            self._add("stepping", s.scopes[names[0]], code, gate and gate.target, joins)
+            self._add("stepping", s.scopes[names[0]], code, gate.target if gate else None, joins)
 
     def _runner(self) -> CodeRunner:
         s, device = self.structure, b2.get_device()

@@ -76,14 +76,14 @@ class Lowering:
             self.values[name] = np.asarray(table.values, float).reshape(len(table.values), -1)
             s.tables[name] = self.values[name].shape[:2]
         self._keep_time()
-        for kind, lower in (
-            (Parameter, self._parameter),
-            (Population, self._population),
-            (Trace, self._trace),
-        ):
-            for part in d.all(kind).values():
-                with blaming(part):
-                    lower(part)
+        for part in d.parts:
+            with blaming(part):
+                if isinstance(part, Parameter):
+                    self._parameter(part)
+                elif isinstance(part, Population):
+                    self._population(part)
+                elif isinstance(part, Trace):
+                    self._trace(part)
         self._schedule()
 
     def _give(self, name: str, value: Any, scope: Scope = ()) -> str:

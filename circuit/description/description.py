@@ -68,7 +68,8 @@ class Description:
         return {key(part): part for part in self.parts}
 
     def all(self, kind: type[_Kind]) -> dict[str, _Kind]:
-        return {part.name: part for part in self.parts if isinstance(part, kind)}
+        found: list[Any] = [part for part in self.parts if isinstance(part, kind)]
+        return {part.name: part for part in found}
 
     def find(self, kind: type[_Kind], name: str) -> _Kind:
         if not isinstance(self.named.get(name), kind):

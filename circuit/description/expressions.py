@@ -55,7 +55,8 @@ def check_expression(label: str, text: Any) -> str:
 @lru_cache(4096)
 def _standard(text: str) -> str:
     tree = parse(text)
-    level, depth = [tree], 0
+    level: list[ast.AST] = [tree]
+    depth = 0
     while level := [child for node in level for child in ast.iter_child_nodes(node)]:
         if (depth := depth + 1) > MAX_DEPTH:
             raise InputError(f"it is over {MAX_DEPTH} operations deep. Split it")

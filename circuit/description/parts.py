@@ -104,9 +104,9 @@ class Parameter(Named):
 class Population(Named):
     """Rate units: tau d(rate)/dt = -rate + max(drive, 0).
 
-    With a `transfer`, tau dx/dt = -x + drive, and the rate is max(transfer, 0), both of which can use
-    `x`. With `neurons`, each channel's rate (in Hz) has the Poisson noise of so many cells.
-    `channels` is "state", "action", both, or a number.
+    With a `transfer`, tau dx/dt = -x + drive, and the rate is max(transfer, 0); both can use `x`.
+    With `neurons`, each channel's rate (in Hz) has the Poisson noise of so many cells. `channels`
+    is "state", "action", a number, or several of those.
     """
 
     tau: float = number(REQUIRED, above=0)
@@ -268,7 +268,7 @@ class Input(Named):
 class Table(Named):
     """Constants, read as `name(row, column)`."""
 
-    values: np.ndarray = field(compare=False, repr=False)
+    values: Any = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class WorldTables:
 
 @dataclass(frozen=True)
 class Setting:
-    """`learner` has the fields of a `Learner`, with none left open, `reward_unit` and `value_range`."""
+    """`learner` has the fields of a `Learner`, all filled in, `reward_unit` and `value_range`."""
 
     learner: Mapping[str, Any]
     chooses: bool = False

@@ -92,7 +92,7 @@ def learn_all(
                 scatter(results, len(trials.reward), rows, real, step)
                 advance(int(np.count_nonzero(real)))
     if not (is_finite := np.isfinite(results["q"]).all(-1)).all():
-        raise InputError(f"{trials.place(is_finite.argmin())}: {OVERFLOW}")
+        raise InputError(f"{trials.place(int(is_finite.argmin()))}: {OVERFLOW}")
     return results
 
 

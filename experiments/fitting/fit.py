@@ -129,9 +129,8 @@ def fit_trials(
         fits = fit_all(trials)
         runs = _run_all(trials, variants, fits)
         result = scores.tabulate(trials, variants, fits, runs).merge(scores.baselines(trials))
-        result.attrs["fitted"] = ", ".join(
-            name for name in result.data_vars if any(name in x for x in fits.values())
-        )  # type: ignore[misc]
+        parameters = {name for values in fits.values() for name in values}
+        result.attrs["fitted"] = ", ".join(str(x) for x in result.data_vars if x in parameters)
         if folds is not None:
             result.update(_hold_out(trials, variants, folds, fit_all))
         if can_draw:
@@ -152,8 +151,8 @@ def fit_trials(
     rows = trials.selected.cells.index.to_numpy()
     result = result.assign_coords(row=rows, state=trials.states, action=trials.actions)
     learners_used = {name: variant.learner for name, variant in variants.items()}
-    parameters = {"learner": template, "columns": columns, "variants": learners_used}
-    return stamp(result, "fit", to_table(parameters) | to_table(method), seed=method.seed)
+    options = {"learner": template, "columns": columns, "variants": learners_used}
+    return stamp(result, "fit", to_table(options) | to_table(method), seed=method.seed)
 
 
 def _run_all(trials: Trials, variants: dict[str, Variant], fits: Fits) -> dict[str, Arrays]:

@@ -21,7 +21,7 @@ _log = logging.getLogger("pwrl")
 
 
 class Fitted:
-    """One learner's part of a result of `fit`, given as a dataset, a file or the command's folder."""
+    """One learner's part of a result of `fit`: a dataset, a file or the command's folder."""
 
     def __init__(self, fits: xr.Dataset | PathLike, given: Learner | str) -> None:
         if isinstance(fits, str | os.PathLike) and Path(fits).name != "fits.csv":

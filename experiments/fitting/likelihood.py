@@ -49,7 +49,7 @@ def profile(
 
 
 def choice_log_probabilities(trials: Trials, value: np.ndarray, values: Arrays) -> np.ndarray:
-    """Of the action taken on each trial, given the actions' values and each subject's parameters."""
+    """Of the action taken on each trial, given the values and each subject's parameters."""
     scores = values["beta"][trials.subject, None] * value
     if "stickiness" in values:
         scores += values["stickiness"][trials.subject, None] * trials.repeats()

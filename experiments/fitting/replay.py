@@ -155,7 +155,7 @@ def _through_circuit(
         runner = Runner(description, n_blocks, recording, circuit.layout, circuit.target)
 
         def place(lanes: range, positions: range) -> tuple:
-            return np.ix_(np.subtract(lanes, first_lane), positions)
+            return np.ix_(np.subtract(lanes, first_lane), np.array(positions))
 
         def feed(lanes: range, positions: range) -> Arrays:
             rows = blocks.rows[place(lanes, positions)]

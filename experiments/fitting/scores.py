@@ -99,7 +99,8 @@ def compare_models(result: xr.Dataset, variants: dict[str, Variant]) -> xr.Datas
                 f"{x} {low:g} to {high:g}" for x, (low, high) in variant.bounds.items()
             )
             _log.warning(
-                f"{name}: {count} of {n} subject(s) have a parameter at a bound ({bounds}); see at_bound."
+                f"{name}: {count} of {n} subject(s) have a parameter at a bound ({bounds}); see "
+                "at_bound."
             )
         for parameter in variant.bounds:
             if count := int(own[parameter].isnull().sum()):

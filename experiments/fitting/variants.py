@@ -68,7 +68,8 @@ def make_variants(
                 .all()
             ):
                 raise InputError(
-                    f"The table's rewards are not {variant.settings.reward_model}. Use another model."
+                    f"The table's rewards are not {variant.settings.reward_model}. Use another "
+                    "model."
                 )
     return variants
 

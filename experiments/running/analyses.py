@@ -145,7 +145,7 @@ def aligned(
         values = xr.DataArray(sorted_out, axes, ("condition", "subject", "trial", "time"))
         # Subjects are the independent samples, if there are several.
         values = values.mean("trial") if len(rate) > 1 else values.squeeze("subject")
-        summary.update(mean_with_margin(values, values.dims[1], name))
+        summary.update(mean_with_margin(values, str(values.dims[1]), name))
         summary[name].attrs["units"] = result[f"{name}_rate"].attrs.get("units", "a.u.")
     return summary
 
@@ -157,7 +157,7 @@ def _channel(trials: xr.Dataset, rate: xr.DataArray, channel: int | str) -> xr.D
         if channel == "own" and index is not None:
             rate = rate.isel({axis: index.fillna(0).astype(int).reset_coords(drop=True)})
         elif channel in ("own", "mean"):
-            rate = rate.mean(axis)
+            rate = rate.mean([axis])
         elif channel in range(rate.sizes[axis]):
             rate = rate.isel({axis: channel})
         else:
@@ -227,7 +227,7 @@ def chronometric(result: xr.Dataset, x: str | None = None, by: str | None = None
 def learning(
     result: xr.Dataset, variable: str | None = None, bins: int = 20, by: str | None = None
 ) -> xr.Dataset:
-    """By default the return of an episode, the share of best choices, or the error of the values."""
+    """By default an episode's return, the share of best choices, or the error of the values."""
     if variable is None and "episode" in result.dims:
         variable = "episode_return"
     if variable:

@@ -66,7 +66,7 @@ MOVE_LABELS = ("choice", "algorithm_choice", "episode_index", "cell", "next_cell
 
 
 def own_variables(runner: Runner, keep: Collection[str] = BULKY) -> dict[str, Variable]:
-    """The read-outs and weights that only this circuit has. Those as large as `q` are kept with it."""
+    """The read-outs and weights that only this circuit has; those as large as `q` go with it."""
     names = [name for name in runner.lowering.reported if name not in VARIABLES]
     for name in names:
         if name in _TAKEN or name.endswith("_rate"):

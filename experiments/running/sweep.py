@@ -45,9 +45,9 @@ def sweep(
     """Simulate every combination of the values in `over`, once for each seed.
 
     A key is a path such as "task.rho", "interventions.0.factor" or "engine", and becomes the axis
-    `task_rho`. A circuit's own parts go by name, as in "circuit.stn->mine.weight". `seeds` is a list
-    or a count. `options` are arguments of `simulate`. With `out`, parts are saved there, and a
-    later call runs only the missing ones. `client` is a Dask client or a scheduler's address.
+    `task_rho`. A circuit's own parts go by name, as in "circuit.stn->mine.weight". `seeds` is a
+    list or a count. `options` are arguments of `simulate`. With `out`, parts are saved there, and
+    a later call runs only the missing ones. `client` is a Dask client or a scheduler's address.
     Where a point fails, `failure` holds the reason.
     """
     check_instance("over", over, Mapping, "a mapping such as {'task.rho': [0.6, 0.8]}")
@@ -98,7 +98,8 @@ def run_sweep(
     if "out_of_range" in result:
         notices = [notice for notice in result["out_of_range"].to_numpy().flat if notice]
         _log.warning(
-            f"In {len(notices)} of {len(jobs)} parts, trials are out of range. In the first, {notices[0]}"
+            f"In {len(notices)} of {len(jobs)} parts, trials are out of range. In the first, "
+            f"{notices[0]}"
         )
     return result
 
@@ -181,8 +182,6 @@ def _assemble(parts: list[xr.Dataset], axes: Table) -> xr.Dataset:
         texts = [part.attrs.get(note, "") for part in parts]
         if any(texts) or note == "failure":
             variables[note] = (names, np.reshape(texts, shape))
-    described = {
-        "description": x.attrs["description"] for x in parts[::-1] if "description" in x.attrs
-    }
+    described = [part.attrs["description"] for part in parts if "description" in part.attrs]
     labels = dict(zip(names, map(axis_labels, axes.values()), strict=True))
-    return xr.Dataset(variables, inner | labels, described)
+    return xr.Dataset(variables, inner | labels, {"description": described[0]} if described else {})

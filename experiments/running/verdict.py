@@ -83,7 +83,7 @@ def _agrees_on_average(
         else:  # the loop has a policy of its own, which must not give up much more value
             agrees["choice"] = own.mean() - other.mean() <= 2 * value_bound * settings.reward_unit
     if "decision_margin" in algorithm:
-        own, other = (x["decision"] == x["true_state"] for x in (circuit, algorithm))
+        own, other = ((x["decision"] == x["true_state"]).to_numpy() for x in (circuit, algorithm))
         agrees["decision"] = is_near(own, other, 0.04)
         times = circuit["decision_time"], algorithm["decision_time"]
         agrees["decision_time"] = is_near(*times, 100 + 0.15 * float(times[1].mean()))

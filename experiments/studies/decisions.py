@@ -25,7 +25,8 @@ _MONKEYS = pd.DataFrame(
     },
     pd.Index([0, 0.032, 0.064, 0.128, 0.256, 0.512], name="coherence"),
 )
-# Lak et al. (2020), five mice (three at 0.12, two at 1): mean z-scored dopamine on rewarded trials, by contrast.
+# Lak et al. (2020): mean z-scored dopamine on rewarded trials, by contrast. The means are of five
+# mice, but of three at 0.12 and two at 1.
 _CONTRASTS = (0, 0.12, 0.25, 0.5, 1)
 _MICE = {"stimulus": [-0.64, -0.36, 0.03, 0.46, 0.39], "reward": [1.06, 0.50, 0.25, 0.02, -0.03]}
 _ASSUMED = 0.128  # trades off exactly against the threshold, so it is fixed and not fitted

@@ -57,11 +57,12 @@ def _known_pairs(trials: int) -> tuple[Schedule, Learner]:
 
 
 def parkinson(bench: Bench) -> xr.Dataset:
-    """The disease strikes on the first trial; homeostasis has done what it can by the last third."""
+    """The disease strikes on the first trial; by the last third, homeostasis has done its part."""
     trials, seed = bench.size(210, 105), bench.seed
 
     def point(condition: str) -> xr.Dataset:
-        record = Recording(range(trials - 6, trials), list(_MONKEY))
+        # At every step, or the pulses' harmonics would fold into the beta band.
+        record = Recording(range(trials - 6, trials), list(_MONKEY), interval=1)
         result = _run(*_known_pairs(trials), _CONDITIONS[condition], seed, record=record)
         steady = result.sel(time=slice(700, 2499))  # the cortex is clamped while it chooses
         rates = xr.concat(

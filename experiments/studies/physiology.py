@@ -71,7 +71,8 @@ def physiology(bench: Bench) -> xr.Dataset:
 
 def _ideal(factor: str, amount: float) -> dict[str, Any]:
     """The ideal circuit with just one imperfection."""
-    circuit, changes = Circuit(check_range=False), []  # type: ignore[var-annotated]
+    circuit = Circuit(check_range=False)
+    changes: list[Any] = []
     if factor == "delay":
         changes = [Delay(x.name, round(2 * amount * DELAYS[x.name]) / 2) for x in LOOP]
     if factor == "mismatch":

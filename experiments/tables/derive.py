@@ -51,9 +51,9 @@ class Formula:
             self.name and nodes and len(expression) <= _LONGEST and all(map(_is_allowed, nodes))
         ):
             raise InputError(
-                f"Cannot derive {text[:80]!r}. Write NAME=EXPRESSION in up to {_LONGEST} characters, "
-                "with columns, numbers, quoted labels, arithmetic, comparisons, and, or, not, and "
-                "`a if condition else b`."
+                f"Cannot derive {text[:80]!r}. Write NAME=EXPRESSION in up to {_LONGEST} "
+                "characters, with columns, numbers, quoted labels, arithmetic, comparisons, and, "
+                "or, not, and `a if condition else b`."
             )
         self.columns = [self._column(x) for x in nodes if isinstance(x, ast.Name)]
 
@@ -96,7 +96,7 @@ class Formula:
                 raise InputError(
                     f"In deriving {self.name}, {node.value!r} is a label and no number."
                 )
-            return np.float64(node.value)
+            return np.array(node.value, float)
         if isinstance(node, ast.IfExp):
             branches = (self._numbers(x, sheet) for x in (node.body, node.orelse))
             return np.where(self._holds(node.test, sheet), *branches)

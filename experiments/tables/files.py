@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -30,7 +30,7 @@ _EXPORTS = {
     ".txt": "Save it as UTF-8; E-Prime does so if its 'Unicode' box is not ticked.",
 }
 
-Tables = PathLike | pd.DataFrame | Sequence[PathLike]
+Tables: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike]
 Row = tuple[int, Sequence[str]]  # a line's number, and its cells
 
 
@@ -38,10 +38,10 @@ def read_sheet(table: Tables, landmarks: Sequence[str]) -> Sheet:
     """Read a table, or several, whose header is the first line with one of the `landmarks`."""
     if isinstance(table, pd.DataFrame):
         return _tidy(_from_frame(table))
-    paths = list(table) if isinstance(table, list | tuple) and table else [table]
+    paths: list[Any] = list(table) if isinstance(table, list | tuple) and table else [table]
     for path in paths:
         check_instance("table", path, str | os.PathLike, "a path, a list of paths or a DataFrame")
-    files = [Path(path) for path in paths]  # type: ignore[arg-type]
+    files = [Path(path) for path in paths]
     if len({file.resolve() for file in files}) < len(files):
         raise InputError("A file is given twice, so its trials would count twice. Give each once.")
     if sum(file.stat().st_size for file in files) > MAX_BYTES:
@@ -147,7 +147,7 @@ def _read_text(path: Path, landmarks: Sequence[str]) -> Sheet:
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = list(islice(file, _HEADER_WITHIN))
             # Spaces come last, as a title would otherwise pass for a header.
-            splits = [[next(_reader([x], mark, False), []) for mark in ",\t; "] for x in lines]
+            splits: Any = [[next(_reader([x], mark, False), []) for mark in ",\t; "] for x in lines]
             skipped, choice = _find_header(splits, landmarks)
             delimiter = ",\t; "[choice]
             file.seek(0)
@@ -225,7 +225,7 @@ def _from_rows(rows: list[Row], path: Path, delimiter: str) -> Sheet:
 
 
 def _find_header(lines: list[list[list[str]]], landmarks: Sequence[str]) -> tuple[int, int]:
-    """The number of lines above the header, and which of each line's ways of splitting finds it."""
+    """The number of lines above the header, and which way of splitting a line finds it."""
     wanted, widest = {*map(plain, landmarks)}, []  # type: ignore[var-annotated]
     places = [(line, way) for line, ways in enumerate(lines) for way in range(len(ways))]
     for line, way in sorted(places, key=lambda place: place[1] == 3):
@@ -234,8 +234,9 @@ def _find_header(lines: list[list[list[str]]], landmarks: Sequence[str]) -> tupl
             return line, way
         widest = max(widest, [x for x in fields if x and not re.fullmatch(NUMBER, x)], key=len)
     raise InputError(
-        f"No header with the column {landmarks[0]!r} is in the first {_HEADER_WITHIN} lines (found: "
-        f"{', '.join(widest)[:600] or 'nothing'}). Add it, or name a reward's column with --reward."
+        f"No header with the column {landmarks[0]!r} is in the first {_HEADER_WITHIN} lines "
+        f"(found: {', '.join(widest)[:600] or 'nothing'}). Add it, or name a reward's column with "
+        "--reward."
     )
 
 

@@ -86,9 +86,9 @@ def _prior_from_confidence(sheet: Sheet, columns: Columns) -> Priors:
     sure, mistaken = (confusion(len(states), extreme)[report] for extreme in (1, 0))
     if (is_low := np.broadcast_to(rho, (len(report), 1))[:, 0] < 1 / len(states) - 0.005).any():
         _log.warning(
-            f"{sheet.place(is_low.argmax())} and {is_low.sum() - 1:,} more have a confidence below "
-            f"chance ({1 / len(states):.2g}), which reverses the report. If 0 means a guess, "
-            "rescale it with --derive."
+            f"{sheet.place(int(is_low.argmax()))} and {is_low.sum() - 1:,} more have a confidence "
+            f"below chance ({1 / len(states):.2g}), which reverses the report. If 0 means a "
+            "guess, rescale it with --derive."
         )
     return Priors(states, rho * sure + (1 - rho) * mistaken, np.full(sure.shape, 1 / len(states)))
 

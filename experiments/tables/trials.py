@@ -211,8 +211,9 @@ def _report(trials: Trials, roles: dict[str, list[str]], reward_model: str) -> N
     ).duplicated().to_numpy()
     if resumes.any():
         _log.warning(
-            f"{trials.place(resumes.argmax())} goes on with an earlier block, whose values it keeps. "
-            "If blocks are numbered within sessions, name both columns: --block session,block."
+            f"{trials.place(resumes.argmax())} goes on with an earlier block, whose values it "
+            "keeps. If blocks are numbered within sessions, name both columns: --block "
+            "session,block."
         )
     if reward_model == "normal" and np.array_equal(np.unique(trials.reward), [0, 1]):
         _log.warning("Every reward is 0 or 1, yet the reward model is normal. Consider bernoulli.")

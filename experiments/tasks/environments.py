@@ -25,7 +25,8 @@ class _TaskEnv(gym.Env):
     def __init__(self, *, render_mode: str | None = None, task: Any = None, **fields: Any) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise InputError("These environments render only as 'rgb_array'. Use that, or None.")
-        self.task, self.render_mode = task or self._kind(**fields), render_mode
+        self.task: Any = task or self._kind(**fields)
+        self.render_mode = render_mode
         _, n_states, n_actions = self.task.shape
         self._belief = np.zeros((1, n_states))
         self.observation_space = gym.spaces.Box(0, 1, (n_states,), np.float64)

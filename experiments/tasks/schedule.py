@@ -62,7 +62,7 @@ class Schedule(Drawn):
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self._stages.shape  # type: ignore[return-value]
+        return self._stages.shape
 
     def draw(self, random: Streams, subjects: range, trials: range) -> Arrays:
         own = {name: column[trials.start : trials.stop] for name, column in self._columns.items()}

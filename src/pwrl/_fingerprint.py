@@ -58,9 +58,9 @@ def users_modules(value: Any) -> set[str]:
 def _spell_out(value: Any, seen: dict[int, Any]) -> Iterator[str]:
     if isinstance(value, np.ndarray) and value.dtype != object:
         yield f"{value.dtype}{value.shape}{hashlib.sha256(value.tobytes()).hexdigest()}"
-    elif isinstance(value, str | bytes | int | float | complex | np.generic | range | None):
-        yield repr(value)
-    elif isinstance(value, list | tuple) and all(type(item) is float for item in value):
+    elif isinstance(value, str | bytes | int | float | complex | np.generic | range | None) or (
+        isinstance(value, list | tuple) and all(type(item) is float for item in value)
+    ):
         yield repr(value)
     # Equal tuples may or may not be one object, so they are spelt out each time. Code may loop.
     elif isinstance(value, tuple) or id(value) not in seen:

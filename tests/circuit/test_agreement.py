@@ -119,9 +119,9 @@ def test_exploring_leaves_no_trace_in_the_next_choice_and_a_hasty_choice_is_repo
     task = pwrl.Bandit(means=[[6, 2], [2, 6]], trials=300)
     slow = pwrl.Circuit(tau_output=20, settle=1000)
     assert pwrl.compare(task, circuit=slow).clear_choices_that_differ == 0
+    # With a flat belief, the slow output nuclei harm nothing but the choice.
+    flat = pwrl.Bandit(means=task.means, rho=0.5)
     with pytest.raises(pwrl.OperatingRangeError, match="action channels had not settled"):
-        # With a flat belief, the slow output nuclei harm nothing but the choice.
-        flat = pwrl.Bandit(means=task.means, rho=0.5)
         pwrl.simulate(flat, "confidence-weighted", circuit=pwrl.Circuit(tau_output=400))
 
 

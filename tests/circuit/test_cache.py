@@ -56,7 +56,8 @@ def test_a_damaged_entry_is_built_again(store, damage):
 
 def test_a_killed_build_leaves_nothing_that_is_used_or_kept(store):
     fetch, builds = store
-    code = "from pwrl.circuit.backend.cache import *; fetch('a', lambda _: os.kill(os.getpid(), 9), Path())"
+    code = "from pwrl.circuit.backend.cache import *\n"
+    code += "fetch('a', lambda _: os.kill(os.getpid(), 9), Path())"
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
     fetch("b")
     assert not list(cache.cache_directory().glob("*.build"))

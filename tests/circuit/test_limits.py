@@ -83,8 +83,10 @@ def test_several_of_a_users_projections_reach_one_nucleus():
         b2.prefs.codegen.target = "numpy"
         built = pwrl.build_network(pwrl.Bandit(trials=1))
         network, target = built.network, built.network["likelihood"]
-        for amount, end in ((1, target), (2, built.inlet("likelihood")), (4, built.inlet("likelihood"))):
-            synapses = b2.Synapses(network["gp"], end, f"external_post = {amount} : 1 (summed)", clock=end.clock)
+        ends = [target, built.inlet("likelihood"), built.inlet("likelihood")]
+        for amount, end in zip((1, 2, 4), ends):
+            model = f"external_post = {amount} : 1 (summed)"
+            synapses = b2.Synapses(network["gp"], end, model, clock=end.clock)
             synapses.connect()
             network.add(synapses)
         network.run(100 * b2.ms, namespace={})
@@ -142,7 +144,8 @@ def test_a_cap_on_the_process_counts_and_so_do_the_true_means():
         import resource, numpy as np, pytest, pwrl
         resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, resource.RLIM_INFINITY))
         with pytest.raises(pwrl.InputError, match="needs about 5.1 GB"):
-            pwrl.simulate(pwrl.Bandit(means=np.ones((400, 32)), trials=50_000), engine="algorithm", keep=[])
+            task = pwrl.Bandit(means=np.ones((400, 32)), trials=50_000)
+            pwrl.simulate(task, engine="algorithm", keep=[])
     """)
 
 

@@ -46,7 +46,9 @@ def test_it_agrees_with_the_algorithm(task, rule, changes, bounds):
     result = pwrl.compare(task, rule, circuit=replace(CIRCUIT, **changes), subjects=16)
     posterior = abs(result.posterior.diff("engine")).mean(["trial", "state"]).median()
     q = np.sqrt((result.q.diff("engine") ** 2).mean(["trial", "state", "action"])).median()
-    assert (result.mean_posterior_error, result.rms_q_error) == pytest.approx((posterior.item(), q.item()))
+    assert (result.mean_posterior_error, result.rms_q_error) == pytest.approx(
+        (posterior.item(), q.item())
+    )
     assert posterior < bounds[0]
     assert q < bounds[1]
     assert result.in_range.all()

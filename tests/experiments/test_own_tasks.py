@@ -249,7 +249,8 @@ def test_ones_own_rule_by_hand_in_a_replay_and_on_workers(optimist):
 
 def test_a_plugin_brings_a_rule_to_a_configuration(command, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "import pwrl\npwrl.learners.add_rule('stuck', lambda q, trial, at: 0 * q + at, at=(1, 0, 9))"
+        "import pwrl\npwrl.learners.add_rule('stuck', lambda q, trial, at: 0 * q + at, at=(1, 0, "
+        "9))"
     )
     (tmp_path / "c.toml").write_text(
         'engine = "algorithm"\nlearner = { rule = "stuck", parameters = { at = 7 } }'

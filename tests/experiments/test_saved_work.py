@@ -1,4 +1,4 @@
-"""Saved work is reused only if it is intact and nothing that made it has changed; padding is no data."""
+"""Saved work is reused only if it is intact and still true, and padding is no data."""
 
 import importlib
 import sys

@@ -38,7 +38,9 @@ def test_rates_aligned_on_the_response(dots):
     easy = at.where(dots.coherence.values == 0.256).mean("recorded_trial")
     own = summary.sel(time=0, condition=0.256)
     assert own.belief == pytest.approx(easy.mean().item())
-    assert own.belief_margin == pytest.approx(4.303 * easy.std(ddof=1).item() / np.sqrt(3), rel=1e-3)
+    assert own.belief_margin == pytest.approx(
+        4.303 * easy.std(ddof=1).item() / np.sqrt(3), rel=1e-3
+    )
     assert pwrl.analyse(dots, "aligned", on="hold").belief.sel(time=0) > 0.8  # the true state's
 
 

@@ -151,7 +151,8 @@ def _checks(setting: Setting) -> Iterator[Part]:
     yield Latch("held", f"belief / {CERTAINTY}", "reward")
     yield Check(
         "belief_lost",
-        "belief_sum < 0.25 or total(held) < 0.4 or total(abs(held / (total(held) + 1e-9) - prior)) > 1",
+        "belief_sum < 0.25 or total(held) < 0.4 or total(abs(held / (total(held) + 1e-9) - "
+        "prior)) > 1",
         "the loop lost its belief",
         "Restore the loop's feedback, or use less mismatch or more homeostasis.",
     )

@@ -52,6 +52,12 @@ def error_scale(setting: Setting) -> float:
     )
 
 
+def _mean_over(*phases: str) -> str:
+    """The factor that makes a trace the mean of its input through some phases."""
+    gates, durations = (" + ".join(f"{x}_{kind}" for x in phases) for kind in ("on", "duration"))
+    return f"({gates}) / ({durations})"
+
+
 def _scales(setting: Setting) -> Iterator[Part]:
     yield Parameter("error_scale", error_scale(setting))
     yield Parameter(
@@ -67,7 +73,7 @@ def _values(c: "PhysiologicalCircuit", setting: Setting) -> Iterator[Part]:
     drive = f"(1 - rest_on) * {weight} / largest_value + input"
     yield cells(c, "striosome", 10, drive, f"{VALUE_RATE} * x", channels=("state", "action", 2))
     # The noise is averaged before any maximum or likelihood could turn it into a bias.
-    mean = "(choice_on + hold_on) / (choice_duration + hold_duration)"
+    mean = _mean_over("choice", "hold")
     difference = f"total(pathway * input, channel_2) * largest_value / {VALUE_RATE}"
     yield Trace("value", f"{mean} * {difference}", channels=("state", "action"))
     yield Projection("striosome", "value")
@@ -85,7 +91,8 @@ def _likelihood(c: "PhysiologicalCircuit", setting: Setting) -> Iterator[Part]:
     """A pulse inhibits each channel by how much worse than the best it explains the reward."""
     yield Latch(
         "shut",
-        f"prior < {math.exp(-C1)} * -least(-prior) or competition * (1 - {pieces.likeliest('prior')})",
+        f"prior < {math.exp(-C1)} * -least(-prior) or competition * (1 - "
+        f"{pieces.likeliest('prior')})",
         "reward",
     )
     yield Latch("surprise", surprise(setting, "outcome"), "reward")
@@ -124,14 +131,13 @@ def _dopamine(c: "PhysiologicalCircuit") -> Iterator[Part]:
         start=c.dopamine_tonic,
     )
     # Synapses respond to the change from the level that they have just seen.
-    quiet = "(stimulus_on + hold_on + reward_on) / (stimulus_duration + hold_duration + reward_duration)"
+    quiet = _mean_over("stimulus", "hold", "reward")
     yield Trace("dopamine_baseline", f"{quiet} * input")
-    signal = "learning_on * (released - dopamine_baseline) * error_scale / dopamine_gain / burst_duration"
+    per_spike = "error_scale / dopamine_gain / burst_duration"
+    signal = f"learning_on * (released - dopamine_baseline) * {per_spike}"
     yield Trace("signalled_error", signal)
     yield Trace("eligibility", f"presynaptic / certainty * {signal}")
-    yield Trace(
-        "gating_belief", "learning_on * input / certainty / (burst_duration + plasticity_duration)"
-    )
+    yield Trace("gating_belief", f"{_mean_over('burst', 'plasticity')} * input / certainty")
     yield Projection("dopamine", "dopamine_baseline")
     yield from (
         Projection("dopamine", x, port="released") for x in ("signalled_error", "eligibility")
@@ -193,5 +199,6 @@ def _weights(setting: Setting) -> Iterator[Part]:
         site="belief->striatum",
     )
     if setting.learner["rule"] == "pwrl-variance":
-        moved = "variance + learning_rate * chosen * minimum(gating_belief, 1) * (signalled_error**2 - variance)"
+        share = "learning_rate * chosen * minimum(gating_belief, 1)"
+        moved = f"variance + {share} * (signalled_error**2 - variance)"
         yield Plasticity("variance", f"maximum({moved}, variance_floor)", start="v0")

@@ -99,7 +99,8 @@ def add_commands(commands: Any) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help=f"a rule, or a variant such as mine=pwrl+tied+separate-rates (default: {', '.join(DEFAULT_LEARNERS)})",
+        help="rules, or variants such as mine=pwrl+tied+separate-rates (default: "
+        f"{', '.join(DEFAULT_LEARNERS)})",
     )
     add(
         "--separate-rates", action="store_true", help="fit one rate after reward and one after none"
