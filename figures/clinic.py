@@ -163,7 +163,8 @@ def conflict(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         f"{fit['action_noise']:.2f}, beta {fit['beta']:.1f}, vigour {fit['vigour']:.3f} and "
         f"{fit['non_decision_time']:.0f} ms without deciding. On stimulation only its strength is "
         f"fitted (capture {fit['capture']:.2f}, to the mean speeding), so how the pairs differ "
-        f"there is predicted. Each point is {fit['trials']:,} trials that the fits did not see."
+        "there is predicted, and wrongly: the circuit speeds win/win most, and patients "
+        f"lose/lose. Each point is {fit['trials']:,} trials that the fits did not see."
     )
     all_axes = panels(axes, "abc", 183, 68, note)
     speeding = -result["time"].diff("stimulation")
@@ -198,19 +199,27 @@ def medication(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         f"{result.attrs['runs']} subjects, with 95% intervals; nothing is fitted. a, b: the "
         f"probabilistic selection task, after {3 * result.attrs['rounds']} training trials. Frank "
         "et al. (2004) report that patients avoid B better off medication, and choose A better "
-        f"on it. c: a prediction for the bandit, over the last half of {result.attrs['trials']} "
-        "trials; dotted is the credit that the cue alone would give."
+        "on it; the circuit fails to show that. c: a prediction for the bandit, over the last "
+        f"half of {result.attrs['trials']} trials; dotted is the credit that the cue alone would "
+        "give."
     )
     all_axes = test, values, credit = panels(axes, "abc", 183, 70, note)
     order = np.argsort(result["chance"].to_numpy())
-    for name, look in _CONDITIONS.items():
+    for number, (name, look) in enumerate(_CONDITIONS.items()):
         own = result.sel(condition=name)
         if own["accuracy"].notnull().all():
-            test.errorbar(own["test"], own["accuracy"], own["accuracy_margin"], marker="o", **look)
+            test.errorbar(
+                np.arange(2) + 0.05 * (number - 1),
+                own["accuracy"],
+                own["accuracy_margin"],
+                marker="o",
+                **look,
+            )
             values.plot(own["chance"][order], own["value"][order], marker="o", **look)
         credit.errorbar(
             own["rho"], own["credit"], own["credit_margin"], marker="o", label=name, **look
         )
+    test.set_xticks(range(2), result["test"].to_numpy())
     test.set(ylabel="accuracy in the test", xmargin=0.3)
     values.plot([0.2, 0.8], [0.2, 0.8], **TRUTH)
     values.set(xlabel="chance of reward", ylabel="learned value")

@@ -284,7 +284,9 @@ class Lowering:
             cuts = [x.ms for x in d.all(Shortcut).values() if name == _stem(x.projection) + "__out"]
             if cuts:
                 steps = f"{line.size} - 1 - floor(({' + '.join(cuts)}) / dt + 0.5)"
-                self._assign(line.steps, steps, "pwrl_opens")
+                # Subjects side by side share a ring's places, so the first one's inputs decide.
+                firsts = {x: f"{x}__table(pwrl_trial, 0)" for x in self.streams}
+                self._assign(line.steps, substitute(steps, firsts), "pwrl_opens")
         self._watch()
 
     def _watch(self) -> None:

@@ -188,10 +188,15 @@ def _through_circuit(
             error.place = trials.place(blocks.rows[error.subject - first_lane, error.trial])
             raise
 
-    # Each block has a number of its own, and so noise of its own.
-    for blocks in stack_blocks(trials, np.arange(len(trials.reward))):
-        run(blocks)
-        first_lane += len(blocks.rows)
+    # Blocks side by side must meet the same delays. Each has a number, and so noise, of its own.
+    reached = [np.isin(trials.block_labels, x.labels) for x in interventions if x.labels]
+    kinds = np.unique([np.zeros(len(trials.block_labels)), *reached], axis=1, return_inverse=True)[
+        1
+    ].ravel()
+    for kind in np.unique(kinds):
+        for blocks in stack_blocks(trials, np.flatnonzero(kinds[trials.block] == kind)):
+            run(blocks)
+            first_lane += len(blocks.rows)
     if notice := report.attributes().get("out_of_range"):
         _log.warning(f"{notice} See in_range.")
     return results

@@ -93,13 +93,17 @@ def parkinson(bench: Bench) -> xr.Dataset:
 
 def conflict(bench: Bench) -> xr.Dataset:
     """Fit four parameters off stimulation; then one more to the mean speeding under it."""
-    trials, data = bench.size(90, 30), {name: np.array(x) for name, x in _PATIENTS.items()}
+    seed, trials, data = (
+        bench.seed,
+        range(bench.size(120, 60)),
+        {name: np.array(x) for name, x in _PATIENTS.items()},
+    )
 
-    def model(point: Any, capture: float, trials: int, seed: int) -> np.ndarray:
+    def model(point: Any, capture: float, used: range) -> np.ndarray:
         """Times without the non-decision time, and accuracies."""
         circuit = PhysiologicalCircuit(action_noise=point[0], vigour=point[2], deadline=4000)
         result = _run(
-            *_known_pairs(trials),
+            *_known_pairs(used.stop),
             (0, 0, capture),
             seed,
             circuit=circuit,
@@ -108,21 +112,21 @@ def conflict(bench: Bench) -> xr.Dataset:
         )
         measures = (result["reaction_time"], result["choice"] == 0)
         return np.array(
-            [[x[:, pair :: len(_PAIRS)].mean() for pair in range(len(_PAIRS))] for x in measures]
+            [
+                [x[:, used.start + pair :: len(_PAIRS)].mean() for pair in range(len(_PAIRS))]
+                for x in measures
+            ]
         )
 
-    def many(points: list[Any], captures: list[float], trials: int, seed: int) -> np.ndarray:
-        jobs = [
-            bench.executor.submit(model, *x, trials, seed)
-            for x in zip(points, captures, strict=True)
-        ]
+    def many(points: list[Any], captures: list[float], used: range) -> np.ndarray:
+        jobs = [bench.executor.submit(model, *x, used) for x in zip(points, captures, strict=True)]
         return np.array([job.result() for job in jobs])
 
     # Simulations are noisy, so a plane is laid through a design of points, and the fit is on that.
-    centre, reach = np.array([1.0, 3.0, 0.05]), np.array([0.2, 1.0, 0.05])
+    centre, reach = np.array([0.8, 4.0, 0.07]), np.array([0.15, 1.0, 0.05])
     design = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
     design = np.concatenate([design, -design] if not bench.quick else [design])
-    runs = many(list(centre + reach * design), [0] * len(design), trials, bench.seed)
+    runs = many(list(centre + reach * design), [0] * len(design), trials)
     plane = np.linalg.lstsq(
         np.insert(design, 0, 1, axis=1), runs.reshape(len(design), -1), rcond=None
     )[0]
@@ -136,12 +140,12 @@ def conflict(bench: Bench) -> xr.Dataset:
 
     best = centre + reach * least_squares(misses, np.zeros(3), bounds=([-1.5, -1.5, -1], 1.5)).x
     captures = [0, 0.15, 0.3, 0.6]
-    means = many([best] * len(captures), captures, trials, bench.seed)[:, 0].mean(-1)
+    means = many([best] * len(captures), captures, trials)[:, 0].mean(-1)
     speeding = (data["time"][0] - data["time"][1]).mean()
     capture = float(np.interp(speeding, np.maximum.accumulate(means[0] - means), captures))
     non_decision = data["time"][0].mean() - means[0]
 
-    tests = many([best] * 2, [0, capture], 4 * trials, bench.seed + 1)
+    tests = many([best] * 2, [0, capture], range(len(trials), 4 * len(trials)))
     axes = {"source": ["patients", "circuit"], "stimulation": ["off", "on"], "pair": list(_PAIRS)}
     variables = {
         "time": xr.DataArray([data["time"], tests[:, 0] + non_decision], axes),
@@ -151,7 +155,7 @@ def conflict(bench: Bench) -> xr.Dataset:
     facts = {
         "non_decision_time": non_decision,
         "capture": capture,
-        "trials": 4 * trials * _SUBJECTS // 3,
+        "trials": len(trials) * _SUBJECTS,
     }
     return xr.Dataset(variables, attrs=fitted | facts)
 

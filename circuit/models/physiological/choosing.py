@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 _GREED = 30.0  # beta under any policy but softmax, times the size of a prediction error
 _TAU_MOTOR = 80.0  # ms; a faster unit would let the ringing of STN and GP trip the threshold
-_PALLIDAL_GAIN = 20.0  # Hz for the task's largest value
+_TAU_BEST = 40.0  # ms
+_PALLIDAL_GAIN = 40.0  # Hz for the task's largest value
 _THALAMIC_REST = 50.0  # Hz
 _STRONGEST = 10.0  # nats of input against an action
 
@@ -41,7 +42,10 @@ def action_loop(c: "PhysiologicalCircuit", setting: Setting) -> Iterator[Part]:
     )
     deliberating = "choice_on * (responded_for == 0)"
     # Feedforward inhibition by the best action keeps the loop's level apart from the values' own.
-    best = "-least(where(offered, -worth, 1e300))"
+    # It is slow, as the best of several noisy rates would be too high.
+    yield Trace("steady_worth", f"(input - steady_worth) / {_TAU_BEST}", channels="action")
+    yield Projection("value_thalamus", "steady_worth", f"largest_value / {_PALLIDAL_GAIN}")
+    best = "-least(where(offered, -steady_worth, 1e300))"
     lead = f"worth - ({best})"
     pull = (
         f"where(offered, maximum(loop_lag * value_gain * ({lead}), {-_STRONGEST}), {-_STRONGEST})"

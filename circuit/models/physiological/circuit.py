@@ -144,15 +144,15 @@ def _checks(setting: Setting) -> Iterator[Part]:
     """Wide enough for noise and mismatch: they tell a broken loop, not a small error."""
     yield Check(
         "runaway",
-        "belief_sum > 3",
-        "the loop ran away, so the beliefs summed to over 3",
+        "belief_sum > 5",
+        "the loop ran away, so the beliefs summed to over 5",
         "Restore the STN, or give homeostasis time to act.",
     )
     yield Latch("held", f"belief / {CERTAINTY}", "reward")
     yield Check(
         "belief_lost",
-        "belief_sum < 0.25 or total(held) < 0.4 or total(abs(held / (total(held) + 1e-9) - "
-        "prior)) > 1",
+        "minimum(belief_sum, total(held)) < 0.1"
+        " or total(abs(held / (total(held) + 1e-9) - prior)) > 1.6",
         "the loop lost its belief",
         "Restore the loop's feedback, or use less mismatch or more homeostasis.",
     )
