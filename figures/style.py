@@ -101,16 +101,18 @@ def fit_into(ax: Any) -> None:
     """Give a user's own axes the type sizes of the rest, and keep its texts within its width."""
     small, normal = (matplotlib.rcParams[x] for x in ("xtick.labelsize", "axes.labelsize"))
     ax.tick_params(which="both", labelsize=small)
+    texts = (ax.title, ax.xaxis.label, ax.yaxis.label)
+    for text in texts:
+        text.set_fontsize(normal)
+    if legend := ax.get_legend():
+        legend.set_in_layout(False)
+    ax.figure.figure.draw_without_rendering()  # so that the axes has its final size
     box = ax.get_window_extent()
-    for text, room in (
-        (ax.title, box.width),
-        (ax.xaxis.label, box.width),
-        (ax.yaxis.label, box.height),
-    ):
-        letters = max(8, int(room / (0.55 * normal * ax.figure.dpi / 72)))
-        text.set(
-            fontsize=normal, text=textwrap.fill(text.get_text(), letters, break_long_words=False)
-        )
+    for text, side in zip(texts, (0, 0, 1), strict=True):
+        # Wrapping one text takes room from the others, hence the margin.
+        if (excess := text.get_window_extent().size[side] / (0.85 * box.size[side])) > 1:
+            letters = max(1, int(len(text.get_text()) / excess))
+            text.set_text(textwrap.fill(text.get_text(), letters, break_long_words=False))
     while (legend := ax.get_legend()) and legend.get_window_extent().width > box.width:
         labels = [text.get_text() for text in legend.get_texts()]
         longest = max(len(line) for label in labels for line in label.splitlines())

@@ -10,7 +10,7 @@ import numpy as np
 from pwrl._streams import Streams
 from pwrl.circuit.backend.statements import translate
 from pwrl.circuit.backend.structure import EXTERNAL, Assignment, Line, Site, Structure
-from pwrl.circuit.description.description import Description
+from pwrl.circuit.description.description import Description, mentions
 from pwrl.circuit.description.expressions import Scope, channels, join, substitute, words
 from pwrl.circuit.description.parts import (
     Alias,
@@ -72,9 +72,10 @@ class Lowering:
 
         s.scopes |= {name: scope for name, scope in self._scopes.of.items() if name != "time"}
         s.aliases |= {name: alias.source for name, alias in d.all(Alias).items()}
-        for name, table in d.all(Table).items():
-            self.values[name] = np.asarray(table.values, float).reshape(len(table.values), -1)
-            s.tables[name] = self.values[name].shape[:2]
+        for name in sorted(d.all(Table).keys() & {x for part in d.parts for x in mentions(part)}):
+            table = np.asarray(d.named[name].values, float)
+            self.values[name] = table.reshape(len(table), -1)
+            s.tables[name] = (len(table), table[0].size)
         self._keep_time()
         for part in d.parts:
             with blaming(part):

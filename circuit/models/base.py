@@ -149,14 +149,15 @@ class CustomCircuit(BaseCircuit):
 
 
 def _require_readouts(d: Description, setting: Setting) -> None:
-    scopes = Scopes(d).of
-    for name, axes in (_REQUIRED_READOUTS | ({"action": ()} if setting.chooses else {})).items():
-        if (
-            not isinstance(d.named.get(name), Readout | Plasticity)
-            or channels(scopes[name]) != axes
-        ):
-            each = f"for each {' and '.join(axes[::-1])}" if axes else "that is one number"
-            raise InputError(f"The circuit needs a Readout or Plasticity {name!r} {each}. Add it.")
+    required = _REQUIRED_READOUTS | ({"action": ()} if setting.chooses else {})
+    faulty = [name for name in required if not isinstance(d.named.get(name), Readout | Plasticity)]
+    if not faulty:
+        scopes = Scopes(d).of
+        faulty = [name for name, axes in required.items() if channels(scopes[name]) != axes]
+    if faulty:
+        axes = " and ".join(required[faulty[0]][::-1])
+        each = f"for each {axes}" if axes else "that is one number"
+        raise InputError(f"The circuit needs a Readout or Plasticity {faulty[0]!r} {each}. Add it.")
     if evidence := setting.evidence:
         duration = evidence.n_samples * evidence.interval
         if len(d.timeline["evidence"]) != d.steps(duration, "The evidence phase"):

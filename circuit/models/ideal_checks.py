@@ -132,7 +132,7 @@ def _audit(setting: Setting) -> Iterator[Part]:
     yield Latch("prior_error", f"early_log_prior - log({softmax('log_prior')} + 1e-300)", "end")
     yield Check(
         "log_prior_wrong",
-        f"{missed} and total(true_posterior * abs(prior_error)) > tolerance",
+        f"({missed} or prior < tolerance) and true_posterior * abs(prior_error) > tolerance / 10",
         "the loop did not hold the prior as exactly as this reward needs",
         "Lengthen Circuit.stimulus, or raise Circuit.c1 and Circuit.c2.",
     )

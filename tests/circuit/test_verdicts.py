@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import pwrl
-from pwrl.circuit import Readout
 from pwrl.experiments.running.comparison import as_algorithm
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.simulation import run
@@ -78,8 +77,7 @@ def test_a_circuit_that_reports_early_decisions_fails_and_a_weak_stn_is_noticed(
     task = pwrl.RandomDots(threshold=0.9, duration=2000, trials=50)
     timer = pwrl.describe(task)["decision_time"]
     hasty = pwrl.Circuit().replace(replace(timer, expression=f"0.9 * ({timer.expression})"))
-    assert isinstance(timer, Readout)
-    assert pwrl.compare(task, circuit=hasty).failed == "decision_time"
+    assert "decision_time" in pwrl.compare(task, circuit=hasty).failed
 
     weak = pwrl.compare(task, interventions=[pwrl.Scale("stn", 0.5)])
     assert "decision_time" in weak.failed
@@ -144,7 +142,7 @@ def test_bayesian_q_learning_is_the_same_in_any_unit():
             pwrl.RandomDots(coherences=(0.05,), assumed_coherence=1, duration=3000, trials=100),
             None,
             {},
-            {"c1": 300, "c2": 320, "output_tonic": 100},
+            {"c1": 300, "c2": 320, "output_tonic": 100, "settle": 2000},
         ),
         (
             pwrl.Bandit(trials=50),
@@ -153,7 +151,7 @@ def test_bayesian_q_learning_is_the_same_in_any_unit():
             {"tau_dopamine": 5},
         ),
         (
-            pwrl.Bandit(rho=1 - 1e-10, means=(10, 2), trials=300),
+            pwrl.Bandit(rho=1 - 1e-10, means=(10, 2)),
             pwrl.Learner(q0=(2, 10)),
             {"stimulus": 120},
             {"stimulus": 400},

@@ -41,7 +41,8 @@ def test_rates_aligned_on_the_response(dots):
     assert own.belief_margin == pytest.approx(
         4.303 * easy.std(ddof=1).item() / np.sqrt(3), rel=1e-3
     )
-    assert pwrl.analyse(dots, "aligned", on="hold").belief.sel(time=0) > 0.8  # the true state's
+    held = pwrl.analyse(dots, "aligned", on="hold").belief.sel(time=0)
+    assert held == pytest.approx(dots.prior.isel(state=dots.true_state).mean().item())
 
 
 def test_a_spectrum_has_a_sines_frequency_and_power(dots):
@@ -107,7 +108,8 @@ def test_on_small_axes_texts_stay_inside_and_uniform(dots, view, options):
     draw(dots, view, ax := figure.subplots(), **options).draw_without_rendering()
     texts = [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
     assert {text.get_fontsize() for text in texts} <= {6, 7}
-    for artist in (ax.get_legend(), ax.xaxis.label, ax.yaxis.label, ax.title):
+    titles = [ax.title] if ax.get_title() else []
+    for artist in (ax.get_legend(), ax.xaxis.label, ax.yaxis.label, *titles):
         assert all(
             figure.bbox.padded(1).contains(*corner)
             for corner in artist.get_window_extent().get_points()
