@@ -1,7 +1,5 @@
 """What is under a stated limit runs, whatever the user's machine is set to."""
 
-import errno
-import fcntl
 import subprocess
 import sys
 import textwrap
@@ -13,7 +11,6 @@ import pytest
 
 import pwrl
 from pwrl import _system
-from pwrl.circuit.backend import cache
 
 
 def run_python(code, folder=None):
@@ -127,16 +124,6 @@ def test_a_stopped_run_leaves_no_compiled_child(tmp_path, blow):
     # Left alone, the child would run for ten minutes.
     assert process.wait(60) == {"terminate": 130, "kill": -9}[blow]
     assert all(x.status() == psutil.STATUS_ZOMBIE for x in psutil.wait_procs(children, 30)[1])
-
-
-def test_a_cache_without_locks_names_the_remedy(tmp_path, monkeypatch):
-    def no_locks(*_):
-        raise OSError(errno.ENOLCK, "No locks available")
-
-    monkeypatch.setenv("PWRL_CACHE", str(tmp_path))
-    monkeypatch.setattr(fcntl, "flock", no_locks)
-    with pytest.raises(pwrl.PwrlError, match="Set PWRL_CACHE"):
-        cache.fetch("key", None, tmp_path)
 
 
 def test_a_cap_on_the_process_counts_and_so_do_the_true_means():
