@@ -13,8 +13,9 @@ def blocks(path, language):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/cookbook.md"])
-def test_the_examples_run(root, tmp_path, monkeypatch, page):
-    monkeypatch.chdir(tmp_path)
+def test_the_examples_run(root, command, page):
+    if page != "README.md":
+        assert command("sweep", root / "examples" / "parkinson.toml", "--workers", 1)[0] == 0
     examples, namespace = blocks(root / page, "python"), {}
     assert examples
     try:
