@@ -69,10 +69,10 @@ def test_on_real_trials_it_is_nearest_to_pwrl(public_data):
     table = pd.read_csv(public_data / "gabor_bandit" / "trials.csv").head(16 * 300)
     learner = pwrl.Learner(alpha=0.3, reward_model="bernoulli")
     circuit, errors = pwrl.replay(table, learner, circuit=CIRCUIT), {}
+    compared = ["posterior_0", "q_0", "q_1"]
     for rule in ("pwrl", "confidence-weighted", "winner-takes-all"):
-        gap = circuit.iloc[:, -6:-2] - pwrl.replay(
-            table, replace(learner, rule=rule), engine="algorithm"
-        )
+        algorithm = pwrl.replay(table, replace(learner, rule=rule), engine="algorithm")
+        gap = circuit[compared] - algorithm[compared]
         by_subject = pd.DataFrame(
             {"p": gap.posterior_0.abs(), "q": (gap.q_0**2 + gap.q_1**2) / 2}
         ).groupby(table.subject)
