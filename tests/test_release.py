@@ -34,7 +34,8 @@ def test_a_released_name_keeps_its_parameters_and_defaults(name, pinned):
         assert positions[parameter] == position or not is_positional
         assert default is None or repr(now[positions[parameter]].default) == default
     for added in positions.keys() - {parameter for parameter, *_ in pinned}:
-        assert now[positions[added]].default is not inspect.Parameter.empty
+        new = now[positions[added]]
+        assert new.default is not new.empty or new.kind is new.VAR_KEYWORD
 
 
 def test_released_commands_keep_their_flags():
