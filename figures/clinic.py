@@ -74,7 +74,7 @@ def physiology(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
             result["lag"], response, color=shade, label=f"{response['error'].item() + 0:+.0f}"
         )
     course.set(xlabel="time from reward (ms)", ylabel="dopamine (Hz)")
-    course.legend(title="error", ncols=3, loc="upper left", handlelength=1, columnspacing=0.7)
+    course.legend(ncols=3, loc="upper right", handlelength=0.8, columnspacing=0.7)
     start = json.loads(result.attrs["phases"])["reward"][0]
     for label, phases, look in (
         ("burst phase", ["burst"], "o-"),
@@ -135,7 +135,8 @@ def parkinson(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         "fitted: to the monkey's STN rate (dotted), so that there is a rhythm, and so that "
         "slowing lasts. Predicted: the GPe rate and the rhythm's frequency, which miss the "
         "monkey's (dotted), and stimulation, which ends the rhythm but fails to relieve "
-        "slowness. e: the last third of d; no response counts as the deadline."
+        "slowness. c: the lines at 40 and 50 Hz are the train's harmonics, folded by the time "
+        "step. e: the last third of d; no response counts as the deadline."
     )
     all_axes = stn, gp, spectra, course, time = panels(axes, "abc;dde", 183, 118, note)
     for ax, nucleus in ((stn, "stn"), (gp, "gp")):
