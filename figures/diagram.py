@@ -51,6 +51,7 @@ def _plot_diagram(ax: Axes, places: Places, links: list[Link]) -> None:
     ax.set_axis_off()
     ax.update_datalim([place[:2] for place in places.values()])
     ax.margins(0.12)
+    ax.autoscale_view()  # before the layout measures the labels
     box = {"boxstyle": "round,pad=0.35", "facecolor": "0.94", "edgecolor": "0.4"}
     nodes = {
         name: ax.text(x, y, label, ha="center", va="center", size=6, bbox=box, zorder=1)

@@ -1,5 +1,6 @@
 """The learning rules by name: the built-in ones, and those that users add."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -14,13 +15,20 @@ from pwrl.learners.rule import Rule, Successor, Trial, rule_from
 if TYPE_CHECKING:
     from pwrl.learners.settings import Settings
 
-_TAKEN = ("q", "variance", "settings", "alpha", "alpha_unrewarded", "beta", "q0", "stickiness")
+# A rule's attributes, and the variables and axes of a fit, among which its parameters will stand.
+_TAKEN = re.compile(
+    "_.*|q|variance|settings|alpha|alpha_unrewarded|beta|q0|stickiness|log_likelihood|bic|at_bound"
+    "|held_out|(baseline|observed|recovered)(_.*)?|predicted|posterior|prediction_error|value"
+    "|choice_probability|n_trials|frequency|(protected_)?exceedance|best_for|model_recovery"
+    "|subject|learner|generator|confidence|position|row|state|action"
+)
 
 
 @dataclass(frozen=True)
 class Entry:
     rule: type[Rule]
     parameters: dict[str, tuple[float, float, float]]  # each a default, a lowest and a highest
+    is_function: bool = False
 
 
 RULES: dict[str, Entry] = {}
@@ -38,16 +46,17 @@ def add_rule(
     if name in RULES and RULES[name].rule.__module__ == __name__:
         raise InputError(f"{name!r} is a built-in rule. Choose another name.")
     for parameter, numbers in parameters.items():
-        if parameter in _TAKEN or hasattr(Rule, parameter) or parameter.startswith("_"):
+        if _TAKEN.fullmatch(parameter) or hasattr(Rule, parameter):
             raise InputError(f"The parameter name {parameter!r} is taken. Choose another.")
         if np.shape(numbers) != (3,):
             raise InputError(f"Give {parameter} as (default, lowest, highest), not {numbers!r}.")
         low = check_number(f"The lowest {parameter}", numbers[1])
         high = check_number(f"The highest {parameter}", numbers[2], above=low)
         check_number(f"The default {parameter}", numbers[0], low, high)
-    if not (isinstance(rule, type) and issubclass(rule, Rule)):
-        rule = rule_from(rule, list(parameters))
-    RULES[name] = Entry(rule, parameters)
+    if isinstance(rule, type) and issubclass(rule, Rule):
+        RULES[name] = Entry(rule, parameters)
+    else:
+        RULES[name] = Entry(rule_from(rule, list(parameters)), parameters, is_function=True)
 
 
 def make_agent(settings: "Settings", n_subjects: int) -> Rule:

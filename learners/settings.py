@@ -53,6 +53,11 @@ def complete(learner: Learner, n_states: int, n_actions: int, **defaults: Any) -
     model = get_reward_model(values["reward_model"])
     if not model.admits(q0).all():
         raise InputError(f"For {values['reward_model']} rewards, q0 takes {model.describe()}.")
+    if learner.tied and RULES[learner.rule].is_function:
+        raise InputError(
+            f"The function of {learner.rule!r} makes the whole update, so it cannot be tied. "
+            "Tie the values in the function, and leave out `tied`."
+        )
     if learner.tied and q0.shape != (2, 2):
         raise InputError(
             f"Tied values need 2 states and 2 actions, not {n_states} and {n_actions}. Untie them."

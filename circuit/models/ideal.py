@@ -64,7 +64,11 @@ class Circuit(BaseCircuit):
                 f"overturn any prior that the cortex can hold; it is {self.c2:g}."
             )
         for phase in ("stimulus", "hold", "reward", "settle", "plasticity"):
-            count_steps(getattr(self, phase), self.dt, f"Circuit.{phase}")
+            self.steps(getattr(self, phase), f"Circuit.{phase}")
+
+    def steps(self, duration: float, label: str) -> int:
+        """A duration in ms as a whole number of time steps; any other is refused by its label."""
+        return count_steps(duration, self.dt, label)
 
     def _parts(self, setting: Setting, intact: bool) -> Iterator[Part]:
         return chain(

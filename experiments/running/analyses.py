@@ -40,6 +40,8 @@ def analyse(result: xr.Dataset, name: str, **options: Any) -> xr.Dataset:
     if not name.startswith("sweep"):
         result = as_simulation(result)
         result = result.sel(engine="circuit", drop=True) if "engine" in result.dims else result
+        if "subject" in result.coords and "subject" not in result.dims:
+            raise InputError("Keep the subject axis, as in result.isel(subject=[0]).")
     return ANALYSES[name](result, **options)
 
 
@@ -230,11 +232,14 @@ def learning(
     """By default an episode's return, the share of best choices, or the error of the values."""
     if variable is None and "episode" in result.dims:
         variable = "episode_return"
+    elif variable is None and not {"true_mean", "true_state"} <= {*result.variables}:
+        variable = "reward"
     if variable:
         y = _variable(result, variable)
         y = y.mean(set(y.dims) - {"subject", "trial", "episode"})
     elif result.sizes["action"] > 1:
-        means = _variable(result, "true_mean").isel(state=result["true_state"].astype(int))
+        means = result["true_mean"].isel(state=result["true_state"].astype(int))
+        means = means.where(result.get("offered", 1) == 1)
         y, variable = (
             means.isel(action=result["choice"].astype(int)) == means.max("action"),
             "share of best choices",
@@ -243,8 +248,13 @@ def learning(
         error = _variable(result, "q") - _variable(result, "true_mean")
         y, variable = np.sqrt((error**2).mean(["state", "action"])), "RMS error of the values"  # type: ignore[assignment]
     y = y.transpose("subject", ...)
-    position = pd.Series(np.arange(y.shape[1]))
-    centres = position.groupby(position * bins // len(position)).transform("mean").to_numpy()
+    if y.ndim != 2 or (by and "trial" not in y.dims):
+        raise InputError(
+            f"{variable} has no value for each trial. Name another variable"
+            + (", or leave out `by`." if by else ".")
+        )
+    position = pd.Series(y[y.dims[1]].to_numpy())
+    centres = position.groupby(position.index * bins // len(position)).transform("mean").to_numpy()
     labels = (str(y.dims[1]), variable.replace("_", " "))
     return _curves(result, y, np.broadcast_to(centres, y.shape), by, labels)
 

@@ -185,7 +185,11 @@ def to_table(value: Any) -> Any:
         kind, table = type(value), {}
         if kind in _KIND_NAMES or not kind.__module__.startswith("pwrl."):
             table["kind"] = _KIND_NAMES.get(kind, kind)
-        return table | {name: to_table(getattr(value, name)) for name in field_names(kind)}
+        # A field that the user declared is theirs, and comes back as the very type it was.
+        ours = next(x for x in kind.__mro__ if x.__module__.startswith("pwrl."))
+        known = field_names(ours)
+        fields = {name: getattr(value, name) for name in field_names(kind)}
+        return table | {name: to_table(x) if name in known else x for name, x in fields.items()}
     if isinstance(value, Mapping):
         return {key: to_table(item) for key, item in value.items()}
     if isinstance(value, tuple | list | range):

@@ -32,12 +32,12 @@ def assign(config: Table, path: str, value: Any) -> None:
         for section in sections:
             if isinstance(table, list):
                 table = table[int(section)]
-            elif part := _own_part(table, section):
+            elif part := _own_part(table, section, key):
                 table = part
             else:
                 given = table.get(section) or {}
                 table[section] = table = {"rule": given} if isinstance(given, str) else given
-        if key not in table and (part := _own_part(table, key)):
+        if key not in table and (part := _own_part(table, key, "value")):
             table, key = part, "value"
         table[key] = value
     except (ValueError, IndexError, TypeError, AttributeError) as error:
@@ -46,11 +46,11 @@ def assign(config: Table, path: str, value: Any) -> None:
         ) from error
 
 
-def _own_part(table: Table, name: str) -> Table | None:
+def _own_part(table: Table, name: str, field: str) -> Table | None:
+    """The part of that name; of a phase and a population that share it, the one with the field."""
     parts = (*table.get("added", ()), *table.get("replaced", ()))
-    return next(
-        (x for x in parts if name == x.get("name", f"{x.get('source')}->{x.get('target')}")), None
-    )
+    named = [x for x in parts if name == x.get("name", f"{x.get('source')}->{x.get('target')}")]
+    return max(named, key=lambda part: field in part, default=None)
 
 
 def as_simulation(result: xr.Dataset) -> xr.Dataset:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from pwrl._fields import check_instance
@@ -23,10 +24,14 @@ def stamp(result: xr.Dataset, kind: str, parameters: dict[str, Any], **more: Any
     return result.assign_attrs(
         format_version=FORMAT_VERSION,
         kind=kind,
-        parameters=json.dumps(parameters, default=str),
+        parameters=json.dumps(parameters, default=_as_json),
         versions=versions(),
         **more,
     )
+
+
+def _as_json(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 @cache

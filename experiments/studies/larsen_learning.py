@@ -200,7 +200,7 @@ def switch_detection_claims(result: xr.Dataset) -> list[Claim]:
     light, heavy = share.sel(switch="switch", rho=0.9, learner=["pwrl", "student-t"])
     return [
         Claim(
-            "A cumulative-sum test catches switches (section 7.1; our target is 98% from rho 0.6)",
+            "A cumulative-sum test catches switches (section 7.1; at least 98% from rho 0.6)",
             "proposed only",
             f"worst case {show_share(worst, runs)}",
             bool(worst >= 0.98),

@@ -189,15 +189,15 @@ def _numbered(reader: Any, skipped: int) -> Iterator[Row]:
 def _without_row_names(rows: list[Row]) -> list[Row]:
     """R's write.table puts each row's name before it, and nothing above the names."""
     header, body = rows[0], rows[1:]
-    if any(len(row) != len(header[1]) + 1 for _, row in body) or not any(
-        row[-1] for _, row in body
-    ):
+    is_longer = all(len(row) == len(header[1]) + 1 for _, row in body)
+    is_named = len({row[0] for _, row in body}) == len(body) and any(row[-1] for _, row in body)
+    if not (is_longer and is_named):
         return rows
-    return (
-        [header, *((line, row[1:]) for line, row in body)]
-        if len({row[0] for _, row in body}) == len(body)
-        else rows
+    logging.getLogger("pwrl").warning(
+        "Every row has one field more than the header. The first is taken for R's row name and "
+        "left out. If the header lacks a name instead, add it."
     )
+    return [header, *((line, row[1:]) for line, row in body)]
 
 
 def _from_rows(rows: list[Row], path: Path, delimiter: str) -> Sheet:
@@ -233,6 +233,9 @@ def _find_header(lines: list[list[list[str]]], landmarks: Sequence[str]) -> tupl
         if sum(map(bool, fields)) > 1 and wanted & {*map(plain, fields)}:
             return line, way
         widest = max(widest, [x for x in fields if x and not re.fullmatch(NUMBER, x)], key=len)
+    for line, (fields, *_) in enumerate(lines):  # a table of one column
+        if len(fields) == 1 and plain(fields[0]) in wanted:
+            return line, 1
     raise InputError(
         f"No header with the column {landmarks[0]!r} is in the first {_HEADER_WITHIN} lines "
         f"(found: {', '.join(widest)[:600] or 'nothing'}). Add it, or name a reward's column with "

@@ -4,7 +4,7 @@ import logging
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from pwrl.experiments.tables.derive import Formula
 from pwrl.experiments.tables.files import Tables, read_sheet
 from pwrl.experiments.tables.labels import categories, groups
 from pwrl.experiments.tables.priors import numeric_columns, read_priors
-from pwrl.experiments.tables.sheet import SPACE, Sheet, label, plain
+from pwrl.experiments.tables.sheet import MISSING, SPACE, Sheet, label, plain
 from pwrl.learners.rewards import get_reward_model
 
 _log = logging.getLogger("pwrl")
@@ -75,7 +75,7 @@ def read_trials(table: Tables, columns: Columns, reward_model: str, to_fit: bool
         for role in ("subject", "block", "action")
     }
     action = next(iter(roles["action"]), None)
-    answered = _answered(selected, columns, action)
+    answered = _answered(selected, columns, action, formulas)
     sheet = replace(selected, cells=selected.cells[answered])
     sheet.settle_decimal([columns.reward, *numeric_columns(sheet, columns)], columns.decimal)
     selected.decimal = sheet.decimal
@@ -152,8 +152,20 @@ def _names(sheet: Sheet, role: str, given: str | Sequence[str] | None) -> list[s
     return [given] if sheet.has(given) else [name.strip() for name in given.split(",")]
 
 
-def _answered(sheet: Sheet, columns: Columns, action: str | None) -> np.ndarray:
+def _answered(
+    sheet: Sheet, columns: Columns, action: str | None, formulas: list[Formula]
+) -> np.ndarray:
     answered = np.ones(len(sheet.cells), bool)
+    # Codes are those of the file: a derived 0 is no miss because a recorded 0 is one.
+    coded: dict[str, Any] = {}
+
+    def has_code(name: str) -> np.ndarray:
+        if plain(name) in coded:
+            return coded[plain(name)]
+        return sheet.is_missing(name, MISSING, columns.missing)
+
+    for formula in formulas:
+        coded[plain(formula.name)] = np.any([*map(has_code, formula.columns)], 0)
     for name, option in {columns.report: "states", action: "actions"}.items():
         listed = getattr(columns, option) or ()
         if name and not listed and SPACE not in map(label, columns.missing):
@@ -163,9 +175,9 @@ def _answered(sheet: Sheet, columns: Columns, action: str | None) -> np.ndarray:
             )
             sheet.require((sheet.column(name) != " ").to_numpy(), name, problem)
         if name:
-            answered &= ~sheet.is_missing(name, listed, columns.missing)
+            answered &= ~(sheet.is_missing(name, listed) | has_code(name))
     for name in columns.require:
-        answered &= ~sheet.is_missing(name, codes=columns.missing)
+        answered &= ~(sheet.is_missing(name) | has_code(name))
     if not answered.any():
         raise InputError("The table has no trial with a response below its header.")
     if not answered.all():

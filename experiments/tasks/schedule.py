@@ -1,5 +1,6 @@
 """A task given trial by trial."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pwrl._fields import REQUIRED, flags, numbers, several
 from pwrl._streams import Streams
@@ -79,6 +81,12 @@ class Schedule(Drawn):
     def trial_labels(self, trials: range) -> np.ndarray | None:
         return self._columns["labels"][trials.start : trials.stop] if self.labels else None
 
+    def _annotations(self, result: xr.Dataset) -> xr.Dataset:
+        known = super()._annotations(result)
+        if "offered" in self._columns:
+            known["offered"] = (("trial", "action"), self._columns["offered"])
+        return known
+
     @cached_property
     def _stages(self) -> np.ndarray:
         return np.atleast_3d(self.means)
@@ -119,6 +127,13 @@ def read_schedule(table: PathLike | pd.DataFrame) -> dict[str, Any]:
         )
     if sheet.has("label"):
         fields["labels"] = sheet.column("label").to_numpy()
+    if unused := [
+        x for x in sheet.cells.columns if x not in numeric and plain(x) not in ("label", "")
+    ]:
+        logging.getLogger("pwrl").warning(
+            f"The schedule's columns {', '.join(map(repr, unused))} are not used. It reads mean_N, "
+            "prior_N, offered_N, rho, feedback and label."
+        )
     return {name: values.tolist() for name, values in fields.items()}
 
 

@@ -6,13 +6,14 @@ import sys
 import sysconfig
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
 
 @functools.cache
@@ -37,8 +38,10 @@ def is_users(module: ModuleType | None) -> bool:
     """Whether a module is a script, notebook or file of the user's, and no installed package."""
     if module is None or module.__name__.partition(".")[0] == "pwrl":
         return False
-    file = getattr(module, "__file__", None)
-    return not file.startswith(_LIBRARIES) if file else module.__name__ == "__main__"
+    if not (file := getattr(module, "__file__", None)):
+        return module.__name__ == "__main__"
+    is_standard = file.startswith(sysconfig.get_path("stdlib"))
+    return not is_standard and _PACKAGE_FOLDERS.isdisjoint(Path(file).resolve().parts)
 
 
 def fingerprint(value: Any) -> str:
@@ -50,7 +53,7 @@ def users_modules(value: Any) -> set[str]:
     """The user's own modules that a value's functions and classes come from, or use."""
     seen: dict[int, Any] = {}
     deque(_spell_out(value, seen), maxlen=0)
-    code = [x for x in seen.values() if isinstance(x, FunctionType | type | ModuleType)]
+    code = [x for _, x in seen.values() if isinstance(x, FunctionType | type | ModuleType)]
     names = {x.__name__ if isinstance(x, ModuleType) else x.__module__ for x in code}
     return {name for name in names - {"__main__"} if is_users(sys.modules.get(name))}
 
@@ -62,9 +65,11 @@ def _spell_out(value: Any, seen: dict[int, Any]) -> Iterator[str]:
         isinstance(value, list | tuple) and all(type(item) is float for item in value)
     ):
         yield repr(value)
-    # Equal tuples may or may not be one object, so they are spelt out each time. Code may loop.
-    elif isinstance(value, tuple) or id(value) not in seen:
-        seen[id(value)] = value
+    elif id(value) in seen:  # code may loop
+        yield f"#{seen[id(value)][0]}"
+    else:
+        if not isinstance(value, tuple):  # equal tuples may or may not be one object
+            seen[id(value)] = (len(seen), value)
         yield f"({type(value).__qualname__}"
         for item in _contents(value):
             yield from _spell_out(item, seen)
@@ -79,7 +84,7 @@ def _contents(value: Any) -> list[Any]:
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, FunctionType):
-        closure = [cell.cell_contents for cell in value.__closure__ or ()]
+        closure = [_held(cell) for cell in value.__closure__ or ()]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, closure, _globals(value)]
     if isinstance(value, type):
         is_library = value.__module__ in sys.modules and not is_users(sys.modules[value.__module__])
@@ -98,7 +103,23 @@ def _contents(value: Any) -> list[Any]:
     if isinstance(value, ModuleType | np.ufunc):
         return [value.__name__]
     own = [getattr(value, name, None) for name in ("__name__", "__wrapped__", "__dict__")]
-    return [type(value), *own]
+    return [type(value), *own, *_pickled_state(value)]
+
+
+def _held(cell: CellType) -> Any:
+    with suppress(ValueError):  # not yet assigned
+        return cell.cell_contents
+
+
+def _pickled_state(value: Any) -> list[Any]:
+    """What is not in `__dict__`: slots, and the insides of frames, paths and generators."""
+    if value is np.random.mtrand._rand:  # SciPy's distributions all hold the global generator
+        return []
+    with suppress(Exception):  # each class refuses in its own way
+        state = value.__reduce_ex__(4)
+        if isinstance(state, tuple):
+            return [list(x) if isinstance(x, Iterator) else x for x in state[1:]]
+    return []
 
 
 def _globals(function: FunctionType) -> dict[str, Any]:

@@ -293,3 +293,33 @@ def test_a_plugin_brings_a_rule_to_a_configuration(command, tmp_path):
 def test_a_bad_task_or_rule_is_refused(make, message):
     with pytest.raises(pwrl.InputError, match=message):
         make()
+
+
+def test_an_own_tasks_fields_reach_a_sweep_as_they_are():
+    @dataclass(frozen=True)
+    class Paid(pwrl.Task):
+        pay: np.ndarray
+        shape = (4, 1, 2)
+
+        def draw(self, random, subjects, trials):
+            ones = np.ones((len(subjects), len(trials), 1))
+            return {"prior": ones, "payoff": ones * (2 * self.pay)}
+
+    task = Paid(np.array([3.0, 3.0]))
+    assert (pwrl.sweep(task, over={}, engine="algorithm").reward == 6).all()
+    assert (pwrl.analyse(algorithm(task), "learning").y == 6).all()
+
+
+def test_a_function_cannot_be_tied_or_name_a_parameter_as_a_fits_output(monkeypatch):
+    monkeypatch.setitem(RULES, "still", RULES["confidence-weighted"])
+    monkeypatch.delitem(RULES, "still")
+    with pytest.raises(pwrl.InputError, match="taken"):
+        add_rule("still", lambda q, trial, frequency: q, frequency=(0.5, 0, 1))
+    add_rule("still", lambda q, trial: q)
+    with pytest.raises(pwrl.InputError, match="cannot be tied"):
+        algorithm(pwrl.Bandit(means=np.eye(2)), pwrl.Learner("still", tied=True))
+
+
+def test_a_schedule_names_the_columns_that_it_does_not_use(caplog):
+    pwrl.Schedule.from_table(pd.DataFrame({"mean_0": [1.0], "feedbak": [0]}))
+    assert "'feedbak' are not used" in caplog.text

@@ -3,12 +3,18 @@
 import importlib
 import sys
 from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import ndtri
+from scipy.stats import norm
 
 import pwrl
+from pwrl._fingerprint import fingerprint, is_users
 from pwrl.experiments.running import results
 from pwrl.figures import draw
 from pwrl.learners import add_reward_model
@@ -164,3 +170,43 @@ def test_a_troubled_scheduler_gives_one_message(cluster, command, tmp_path, monk
     status, _, stderr = command("sweep", "c.toml", "--scheduler", cluster.scheduler_address)
     assert status == 2
     assert stderr.splitlines()[-1].split("\r")[-1].startswith("pwrl: The Dask")
+
+
+@dataclass(slots=True)
+class Slotted:
+    gain: float
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: pd.DataFrame({"gain": [x]}),
+        lambda x: pd.Series([x]),
+        lambda x: Path(str(x)),
+        Slotted,
+        Fraction,
+        np.random.default_rng,
+        lambda x: [pair := [[1], [2]], pair[x - 1]],
+    ],
+)
+def test_a_fingerprint_sees_inside_any_object(make):
+    assert fingerprint(make(1)) == fingerprint(make(1)) != fingerprint(make(2))
+
+
+def test_a_fingerprint_ignores_numpys_global_generator_and_an_unassigned_variable():
+    def rule():
+        return norm.cdf(later)
+
+    before = fingerprint(rule)
+    np.random.random()  # noqa: NPY002
+    assert fingerprint(rule) == before
+    later = 1
+    assert fingerprint(rule) != before
+
+
+def test_a_package_installed_for_one_user_is_not_their_own_code():
+    module = ModuleType("other")
+    module.__file__ = "/home/me/.local/lib/python3.11/site-packages/other.py"
+    assert not is_users(module)
+    module.__file__ = "/home/me/study/other.py"
+    assert is_users(module)

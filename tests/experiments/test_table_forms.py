@@ -197,3 +197,18 @@ def test_derived_arithmetic_keeps_full_precision(values):
         pd.DataFrame({"x": values}), pwrl.Learner(alpha=1), engine="algorithm", columns=columns
     )
     np.testing.assert_allclose(result.q_0, np.divide(values, 3) + 0.1, rtol=1e-9, atol=1e-9)
+
+
+def test_a_code_for_a_miss_is_sought_in_the_file_and_not_in_what_is_derived(replay):
+    rows = "key,reward\n1,4\n2,4\n0,4\n1,4\n"
+    result = replay(rows, derive=["action=key == 2"], missing=["0"], certain=True)
+    np.testing.assert_array_equal(result.q_0, [2, 2, np.nan, 3])
+
+
+def test_one_column_is_a_table(replay):
+    assert list(replay("reward\n2\n3\n", certain=True).q_0) == [1, 2]
+
+
+def test_taking_a_column_for_row_names_is_announced(replay, caplog):
+    replay("trial\treward\n1\t5\t0.4\n2\t6\t0.5\n", certain=True)
+    assert "If the header lacks a name" in caplog.text

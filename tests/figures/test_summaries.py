@@ -129,3 +129,16 @@ def test_on_small_axes_texts_stay_inside_and_uniform(dots, view, options):
 def test_a_bad_request_is_refused(dots, view, options, message):
     with pytest.raises(pwrl.InputError, match=message):
         draw(dots, view, **options)
+
+
+def test_the_best_choice_is_the_best_on_offer_and_a_slice_keeps_its_trial_numbers():
+    task = pwrl.Schedule(means=[[[9, 5, 1]]] * 60, offered=[[False, True, True]] * 60)
+    result = pwrl.simulate(task, engine="algorithm").sel(trial=slice(40, None))
+    curve = pwrl.analyse(result, "learning", bins=2)
+    assert list(curve.x) == [44.5, 54.5]
+    assert curve.y.mean() == pytest.approx((result.choice == 1).mean())
+    assert curve.y.mean() > 0.7
+    with pytest.raises(pwrl.InputError, match="no value for each trial"):
+        pwrl.analyse(result, "learning", variable="final_q")
+    with pytest.raises(pwrl.InputError, match="subject axis"):
+        pwrl.analyse(result.isel(subject=0), "learning")
