@@ -121,8 +121,9 @@ def test_exploring_leaves_no_trace_in_the_next_choice_and_a_hasty_choice_is_repo
     assert pwrl.compare(task, circuit=slow).clear_choices_that_differ == 0
     # With a flat belief, the slow output nuclei harm nothing but the choice.
     flat = pwrl.Bandit(means=task.means, rho=0.5)
+    hasty = pwrl.Circuit(tau_output=400, settle=30_000)
     with pytest.raises(pwrl.OperatingRangeError, match="action channels had not settled"):
-        pwrl.simulate(flat, "confidence-weighted", circuit=pwrl.Circuit(tau_output=400))
+        pwrl.simulate(flat, "confidence-weighted", circuit=hasty)
 
 
 def test_an_alpha_of_one_is_warned_of_and_the_remedy_works(caplog):
