@@ -1,6 +1,7 @@
 """Model comparison and recovery."""
 
 from string import ascii_lowercase
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,51 +16,43 @@ def _names(result: xr.Dataset) -> list[str]:
     return [name.replace(" ", "\n", 1).replace("+", "\n+").replace("$", r"\$") for name in names]
 
 
-def _looks(result: xr.Dataset) -> list[tuple[str, str]]:
+def _looks(result: xr.Dataset) -> list[tuple[str, Any]]:
     """A colour and a line for each learner; a variant has its rule's colour."""
-    looks = []
+    looks: list[tuple[str, Any]] = []
     for number, name in enumerate(result["learner"].to_numpy()):
         _, colour, line = LEARNERS.get(name.partition("+")[0], (name, f"C{number}", "-"))
-        looks.append((colour, ":" if "+" in name else line))
+        n_alike = sum(colour == other for other, _ in looks)
+        looks.append((colour, (0, (1, 1) * n_alike + (1, 3)) if "+" in name else line))
     return looks
 
 
 def comparison(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
-        f"n = {result.sizes['subject']}; a lower BIC is better. a: grey lines are baselines that "
-        "ignore reward. b: each point is a subject, against the learner that is best in a; bars "
-        "are medians. c: a tie counts for no learner."
+        f"n = {result.sizes['subject']}; a lower BIC is better. Grey: baselines that ignore "
+        "reward. b: each point is a subject, against the learner that is best in a; bars are "
+        "medians. c: among the learners; a tie counts for none."
     )
-    is_crowded = result.sizes["learner"] > 3
-    all_axes = summed, each, wins = panels(axes, "abc", 183, 85 if is_crowded else 64, note)
-    bic, places = result["bic"], np.arange(result.sizes["learner"])
-    colours = [colour for colour, _ in _looks(result)]
-    total = bic.sum("subject")
-    summed.bar_label(summed.bar(places, total - total.min(), color=colours), fmt="%.0f", size=6)
-    rivals = result["baseline_bic"].sum("subject") - total.min() if "baseline_bic" in result else []
-    for rival, line in zip(rivals, (":", "--", "-."), strict=False):
-        summed.axhline(
-            rival, color="0.45", linestyle=line, linewidth=0.8, label=rival["baseline"].item()
-        )
-    if len(rivals):
-        summed.margins(y=0.35)
-        summed.legend(loc="upper center", ncols=2, columnspacing=0.8)
-    excess = (bic - bic.sel(learner=total.idxmin())).to_numpy().T
+    names = [name.replace("\n", " ") for name in _names(result)]
+    colours, learners = [colour for colour, _ in _looks(result)], result["bic"].to_numpy().T
+    excess = learners
+    if "baseline" in result.dims:
+        names += list(result["baseline"].to_numpy())
+        colours += ["0.6"] * result.sizes["baseline"]
+        excess = np.concatenate([learners, result["baseline_bic"].to_numpy().T])
+    excess, rows = excess - learners[learners.sum(1).argmin()], np.arange(len(names))
+    all_axes = summed, each, wins = panels(axes, "abc", 183, 28 + 6 * len(rows), note)
+    summed.bar_label(summed.barh(rows, excess.sum(1), color=colours), fmt=" %.0f", size=6)
     jitter = np.linspace(-0.25, 0.25, excess.shape[1] + 2)[1:-1]
-    for place, values, colour in zip(places, excess, colours, strict=True):
-        each.plot(place + jitter, values, color=colour, **CIRCUIT)
-        each.hlines(np.median(values), place - 0.35, place + 0.35, color="black")
-    counts = result.get("best_for", np.bincount(bic.to_numpy().argmin(-1), minlength=len(places)))
-    wins.bar_label(wins.bar(places, counts, color=colours), size=6)
-    labels = (
-        "summed BIC above the best learner",
-        "BIC above the best overall",
-        "subjects fitted best",
-    )
-    names = [name.replace("\n", " ") if is_crowded else name for name in _names(result)]
+    for row, values, colour in zip(rows, excess, colours, strict=True):
+        each.plot(values, row + jitter, color=colour, **CIRCUIT)
+        each.vlines(np.median(values), row - 0.4, row + 0.4, color="black", zorder=3)
+    counts = result.get("best_for", np.bincount(learners.argmin(0), minlength=len(learners)))
+    wins.bar_label(wins.barh(rows[: len(learners)], counts, color=colours), fmt=" %d", size=6)
+    labels = ("summed BIC above the best", "BIC above the best", "subjects fitted best")
     for ax, label in zip(all_axes, labels, strict=True):
-        ax.set_xticks(places, names, rotation=90 * is_crowded)
-        ax.set_ylabel(label)
+        ax.set_yticks(rows, names if ax is summed else [])
+        ax.margins(x=0.25 if ax is not each else 0.05)
+        ax.set(xlabel=label, ylim=(len(rows) - 0.4, -0.6))
     return all_axes
 
 
@@ -69,7 +62,14 @@ def predictive(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         "once from their fit. The better action is judged from each block's own rewards, which "
         "favours the data; confidence is split at its median."
     )
-    all_axes = grid_of_panels(axes, result.sizes["confidence"], note, "trial of the block", 183, 66)
+    all_axes = grid_of_panels(
+        axes,
+        result.sizes["confidence"],
+        note,
+        "trial of the block",
+        183,
+        70 + 2 * result.sizes["learner"],
+    )
     for ax, level in zip(all_axes, result["confidence"].to_numpy()[::-1], strict=True):
         own = result.sel(confidence=level)
         ax.errorbar(
@@ -88,7 +88,11 @@ def predictive(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
                 own["position"], curve, color=colour, linestyle=line, label=name.replace("\n", " ")
             )
         ax.set(title=f"{level} confidence", ylabel="share of better choices", ylim=(0.2, 1.02))
-    all_axes[0].legend(loc="lower right", ncols=1 + result.sizes["learner"] // 5)
+    if axes is None:
+        entries = all_axes[0].get_legend_handles_labels()
+        all_axes[0].figure.legend(*entries, loc="outside upper center", ncols=2, handlelength=3)
+    else:
+        all_axes[0].legend(loc="lower right")
     return all_axes
 
 
