@@ -119,7 +119,7 @@ def reaction_times(bench: Bench) -> xr.Dataset:
         start,
         method="Nelder-Mead",
         options={
-            "maxfev": bench.size(30, 6),
+            "maxfev": bench.size(30, 15),
             "initial_simplex": start + np.array([[0, 0], [0.1, 0], [0, -0.1]]),
         },
     ).x
