@@ -104,9 +104,11 @@ def circuit(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         for x in projections
         if x["target"] in names and x["source"] != x["target"]
     ]
-    (ax,) = panels(
-        axes, "a", 183, 130, "Populations and projections, from the result's description."
+    note = (
+        "Populations and projections, from the result's description. What passes through "
+        "plastic weights or a rule, as values and dopamine do, is not drawn."
     )
+    (ax,) = panels(axes, "a", 183, 130, note)
     _plot_diagram(ax, _spread_out(names, links), links)
     return [ax]
 
