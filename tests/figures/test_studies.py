@@ -175,7 +175,11 @@ def test_resting_rates_are_in_range_but_for_the_striatum_and_dopamine_follows_th
 
 def test_the_physiological_circuit_survives_what_the_ideal_one_cannot(study):
     result = study("robustness")
-    for factor, amount, bound in (("delay", 1, 0.1), ("mismatch", 0.05, 0.1), ("lesion", 0.1, 0.4)):
+    for factor, amount, bound in (
+        ("delay", 1, 0.1),
+        ("mismatch", 0.05, 0.1),
+        ("lesion", 0.1, 0.15),
+    ):
         errors = result[f"{factor}_q"].sel({factor: amount}).fillna(np.inf)
         assert errors.sel(variant="physiological") < bound < 0.5 < errors.sel(variant="ideal")
         assert errors.idxmin() == "physiological"
