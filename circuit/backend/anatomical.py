@@ -7,7 +7,7 @@ import brian2 as b2
 import numpy as np
 
 from pwrl.circuit.backend.structure import EXTERNAL, Assignment, Line, Pooling, Structure
-from pwrl.circuit.backend.wiring import Wiring, label
+from pwrl.circuit.backend.wiring import Wiring, label, spell
 from pwrl.circuit.description.expressions import Scope, substitute
 
 Statement = tuple[Scope, str]
@@ -146,7 +146,9 @@ class AnatomicalWiring(Wiring):
         while synapses_name in self.network:  # a source may project in more than one pattern
             synapses_name += "_pooled"
         group, variable = self.homes[source]
-        signal = substitute(self.spell(pooling.expression), {label(source): f"{variable}_pre"})
+        signal = substitute(
+            spell(self.structure, pooling.expression), {label(source): f"{variable}_pre"}
+        )
         model = f"from_{name}_post = {signal} : 1 (summed)"
         synapses = self.add_synapses(synapses_name, (group, target), model, pres, posts)
         return synapses, pooling.over, pooling.expression, terms

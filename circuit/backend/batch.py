@@ -1,11 +1,11 @@
 """Subjects side by side in one program: the values that start a run, and what comes back."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
-from pwrl._streams import Streams
+from pwrl._streams import Party, Streams
 from pwrl.circuit.backend.lowering import Lowering
 from pwrl.circuit.backend.programs import Arrays, Program
 from pwrl.circuit.description.expressions import channels
@@ -32,16 +32,18 @@ def reserve_tables(lowering: Lowering, most_trials: int) -> int:
 
 
 class Batch:
-    """The circuits of some `subjects`, and their state between runs.
+    """The circuits of some parties of subjects, and their state between runs.
 
-    `people` says whose parameters each has, as one person can have several blocks of trials.
+    `person` says whose parameters a subject has, as one person can have several blocks of trials.
     """
 
-    def __init__(self, lowering: Lowering, seed: int, subjects: range, people: Sequence[int]):
-        self._lowering, self._structure = lowering, lowering.structure
-        self._streams, self._subjects = Streams(seed), subjects
+    def __init__(
+        self, lowering: Lowering, parties: Sequence[Party], person: Callable[[int], int] = int
+    ) -> None:
+        self._lowering, self._structure, self._parties = lowering, lowering.structure, parties
+        people = [(Streams(x.seed), list(map(person, x.subjects))) for x in parties]
         self._state = {
-            name: self._side_by_side(draw(self._streams, people))
+            name: self._side_by_side(np.concatenate([draw(*x) for x in people]))
             for name, draw in lowering.individual.items()
         }
 
@@ -54,13 +56,13 @@ class Batch:
     ) -> Arrays:
         """Return the samples of each variable in `periods`, with axes (subject, sample, ...)."""
         samples = self._run(program, self.values(trials, inputs, periods), self._structure.state)
-        arranged = {}
+        arranged, n_subjects = {}, self._parties[-1].places.stop
         for name in periods:
             scope = self._structure.scopes[name]
             array = samples[name] if "subject" in scope else samples[name][..., None]
             # Results have state before action, the reverse of the order in memory.
-            array = np.moveaxis(array.T, -1, 1)[: len(self._subjects)]
-            arranged[name] = np.broadcast_to(array, (len(self._subjects), *array.shape[1:]))
+            array = np.moveaxis(array.T, -1, 1)[:n_subjects]
+            arranged[name] = np.broadcast_to(array, (n_subjects, *array.shape[1:]))
         return arranged
 
     def warm_up(self, program: Program, chunk_trials: int) -> None:
@@ -84,18 +86,17 @@ class Batch:
     ) -> Arrays:
         lowering, run_steps = self._lowering, len(trials) * trial_steps
         steps = {f"{name}__every": periods.get(name, run_steps) for name in self._structure.state}
-        sample_steps = math.gcd(*steps.values())
         steps |= {
             "warming_up": int(trials.start < 0),
             "pwrl_trial_steps": trial_steps,
             "pwrl_run_steps": run_steps,
-            "pwrl_sample_steps": sample_steps,
-            "pwrl_tick_steps": math.gcd(sample_steps, *lowering.boundaries),
+            "pwrl_tick_steps": math.gcd(*steps.values(), *lowering.boundaries),
         }
         tables = {}
         for name, stream in lowering.streams.items():
             if stream.draw:
-                drawn = stream.draw(self._streams, self._subjects, trials)
+                parts = [stream.draw(Streams(x.seed), x.subjects, trials) for x in self._parties]
+                drawn = np.concatenate(parts)
             elif inputs is None:
                 continue
             else:
@@ -114,11 +115,5 @@ class Batch:
 
     def _run(self, program: Program, values: Arrays, kept: Collection[str]) -> Arrays:
         samples = program.run(values)
-        for name, flat in samples.items():
-            shape = self._structure.shape(self._structure.scopes[name])
-            count = values["pwrl_run_steps"] // values[f"{name}__every"] + 1
-            if flat.size != count * math.prod(shape):
-                raise OSError("The circuit's output is cut short. Is the temporary folder full?")
-            samples[name] = flat.reshape(count, *shape)
         self._state |= {name: np.array(samples[name][-1]) for name in kept}
         return samples

@@ -17,13 +17,17 @@ from pwrl.errors import PwrlError
 
 # Each is kept if a probe builds and runs with it. -ffast-math lets sums and minima
 # be vectorised, and flushes the denormal numbers that decaying rates would crawl through.
-_WANTED_FLAGS = (
+_WANTED_FLAGS: tuple[str, ...] = (
     "-ffast-math",
     "-march=native",
     "-mprefer-vector-width=512",
     "-fschedule-insns",
     "-fsched-pressure",
 )
+if os.name == "nt":
+    # GCC misaligns vectors on that stack, and its libraries need not be on the path.
+    _WANTED_FLAGS += ("-Wa,-muse-unaligned-vector-move", "-static")
+PROGRAM = "main.exe"  # Windows needs the suffix, and no other system minds it
 _PROBE = "int main(int n, char**) { return n * 0.5 > 1; }"
 
 
@@ -32,47 +36,44 @@ class Compiler:
     command: tuple[str, ...]
     identity: str  # its version and the CPU: whatever changes the machine code
 
-    def build(self, project: Path) -> None:
-        """Compile the Brian2 project in a directory to the program `main`.
+    def build_fused(self, project: Path) -> Path:
+        """Only the time step deserves full optimisation."""
+        source = [*self.probe_flags(), "fused_run.cpp"]
+        return self._build(project, ["-O3", "-DSTEPPING", *source], ["-O2", *source])
 
-        Parsing the same headers for each of Brian2's many small files would take most of the
-        time, so they are joined. Only the fused run deserves full optimisation.
+    def build_standalone(self, project: Path) -> Path:
+        """Compile a project of Brian2's C++ device.
+
+        Parsing the same headers for each of its many small files would take most of the time, so
+        they are joined.
         """
-        flags = self.probe_flags()
-        hot = list(project.glob("code_objects/pwrl_fused_run*.cpp"))
-        code_objects = sorted(set(project.glob("code_objects/*.cpp")) - set(hot))
-        scheduler = project / "network.cpp"  # the anatomical layout runs it at every step
-        frame = sorted(set(project.rglob("*.cpp")) - {*hot, *code_objects, scheduler})
+        code_objects = sorted(project.glob("code_objects/*.cpp"))
+        scheduler = project / "network.cpp"  # it runs at every step
+        frame = sorted(set(project.rglob("*.cpp")) - {*code_objects, scheduler})
         lifeline = (Path(__file__).with_name("templates") / "lifeline.cpp").read_text()
         (project / "frame.cc").write_text("".join(_include(x, project) for x in frame) + lifeline)
         rules = _join(code_objects, project) + _include(scheduler, project)
         (project / "rules.cc").write_text(rules)
-        units = {str(source): ["-O3", *flags] for source in hot}
-        units |= {"frame.cc": ["-O0"], "rules.cc": ["-O0" if hot else "-O1"]}
+        return self._build(project, ["-O0", "frame.cc"], ["-O1", "rules.cc"])
 
-        def compile_unit(unit: str) -> str:
-            self._call(project, *units[unit], "-c", unit, "-o", f"{unit}.o")
-            return f"{unit}.o"
+    def _build(self, project: Path, *units: list[str]) -> Path:
+        def compile_unit(number: int) -> str:
+            self._call(project, "-c", *units[number], "-o", f"{number}.o")
+            return f"{number}.o"
 
         with ThreadPoolExecutor(count_workers(None)) as pool:
-            self._call(project, *flags, *pool.map(compile_unit, units), "-s", "-o", "main")
+            objects = pool.map(compile_unit, range(len(units)))
+            self._call(project, *self.probe_flags(), *objects, "-o", PROGRAM)
+        return project / PROGRAM
 
     def probe_flags(self) -> list[str]:
-        """The wanted flags that work here: all at once if they do, else one by one."""
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "probe.cpp").write_text(_PROBE)
-
-            def work(*flags: str) -> bool:
-                build = [*self.command, "-O3", "-Werror", *flags, "probe.cpp", "-o", "probe"]
-                return all(_output(step, folder) is not None for step in (build, ["./probe"]))
-
-            if work(*_WANTED_FLAGS):
-                return list(_WANTED_FLAGS)
-            return [flag for flag in _WANTED_FLAGS if work(flag)]
+        return _probe_flags(self.command)
 
     def _call(self, directory: Path, *arguments: str) -> None:
-        command = [*self.command, "-std=c++17", "-pthread", "-w", "-I.", *arguments]
-        done = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+        command = [*self.command, "-std=gnu++17", "-pthread", "-w", "-I.", *arguments]
+        done = subprocess.run(
+            command, cwd=directory, capture_output=True, text=True, errors="replace"
+        )
         if done.returncode:
             raise PwrlError(
                 f"{self.command[0]} could not compile the circuit. Name another compiler in CXX, "
@@ -99,10 +100,18 @@ def _join(code_objects: list[Path], project: Path) -> str:
 def find_compiler() -> Compiler | None:
     """The compiler that CXX names, or else the first usual one on the path."""
     named = os.environ.get("CXX")
-    for command in [shlex.split(named)] if named else [["c++"], ["g++"], ["clang++"]]:
+    for command in _readings(named) if named else [["c++"], ["g++"], ["clang++"]]:
         if (path := shutil.which(command[0])) and (found := _identify((path, *command[1:]))):
             return found
     return None
+
+
+def _readings(named: str) -> list[list[str]]:
+    """CXX as one path, and as a command with arguments. A backslash parts folders in both."""
+    try:
+        return [[named], shlex.split(named.replace("\\", "\\\\")) or [named]]
+    except ValueError:
+        return [[named]]
 
 
 @functools.cache
@@ -113,6 +122,23 @@ def _identify(command: tuple[str, ...]) -> Compiler | None:
     return Compiler(command, f"{platform.platform()}\n{identity}") if identity else None
 
 
+@functools.cache
+def _probe_flags(command: tuple[str, ...]) -> list[str]:
+    """The wanted flags that work here: all at once if they do, else one by one."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "probe.cpp").write_text(_PROBE)
+
+        def work(*flags: str) -> bool:
+            build = [*command, "-O3", "-Werror", *flags, "probe.cpp", "-o", PROGRAM]
+            return all(
+                _output(x, folder) is not None for x in (build, [str(Path(folder, PROGRAM))])
+            )
+
+        if work(*_WANTED_FLAGS):
+            return list(_WANTED_FLAGS)
+        return [flag for flag in _WANTED_FLAGS if work(flag)]
+
+
 def _output(command: list[str], directory: str | None = None) -> str | None:
-    done = subprocess.run(command, cwd=directory, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=directory, capture_output=True, text=True, errors="replace")
     return None if done.returncode else done.stdout

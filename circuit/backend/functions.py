@@ -35,6 +35,13 @@ def _function(name: str, arguments: str, numpy: Callable, cpp: str) -> b2.Functi
     return function
 
 
+def table_function(name: str, array: str, rows: int, columns: int) -> b2.Function:
+    """What a TimedArray with a row for each second is, for an array of the fused program."""
+    row = f"(int)std::clamp(x + 0.0625, 0., {rows - 1}.)"
+    cpp = f"return y < 0 || y >= {columns} ? NAN : {array}[{row} * {columns} + (int)y];"
+    return _function(name, "xy", lambda x, y: NotImplemented, cpp)
+
+
 def functions() -> dict[str, b2.Function]:
     # Brian2's `clip` would need an infinite bound, which -ffast-math leaves undefined.
     definitions: dict[str, tuple[str, Callable, str]] = {

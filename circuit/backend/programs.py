@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import pickle
 import subprocess
 import sys
@@ -16,7 +17,7 @@ import numpy as np
 
 from pwrl._fingerprint import source_digest
 from pwrl.circuit.backend import cache
-from pwrl.circuit.backend.compiler import Compiler
+from pwrl.circuit.backend.compiler import PROGRAM, Compiler
 from pwrl.circuit.backend.structure import Structure
 
 Arrays = dict[str, np.ndarray]
@@ -24,19 +25,37 @@ Arrays = dict[str, np.ndarray]
 _log = logging.getLogger("pwrl")
 
 
+# The worker skips the packages' own imports, and those of Brian2 that are optional: they would
+# take longer than its work.
+_START_WORKER = """
+import importlib.util as util, sys
+for name in ("pwrl", "pwrl.circuit"):
+    sys.modules[name] = util.module_from_spec(util.find_spec(name))
+sys.modules.update(pylab=None, pytest=None)
+from pwrl.circuit.backend.worker import main
+main()
+"""
+
+
 class Program:
     """The anatomical layout on Brian2's numpy target. Several threads can run one at once."""
 
     def __init__(self, structure: Structure, directory: Path) -> None:
         self._structure, self._directory = structure, directory
-        self._results = {name: f"sample{number}" for number, name in enumerate(structure.state)}
         self._children: set[subprocess.Popen] = set()
         self._stopped, self._lock = False, threading.Lock()
 
     def run(self, values: Arrays) -> Arrays:
+        """The samples of each variable of the state, with the axes (sample, ...)."""
+        s = self._structure
         with tempfile.TemporaryDirectory(dir=self._directory) as folder:
-            self._execute(Path(folder), values)
-            return {name: np.fromfile(Path(folder, x)) for name, x in self._results.items()}
+            flat = self._execute(Path(folder), values)
+        counts = {x: values["pwrl_run_steps"] // values[f"{x}__every"] + 1 for x in s.state}
+        ends = np.cumsum([count * s.size(s.scopes[name]) for name, count in counts.items()])
+        if flat.size != ends[-1]:
+            raise OSError("The circuit's output is cut short. Is the temporary folder full?")
+        pieces = zip(s.state, np.split(flat, ends[:-1]), strict=True)
+        return {name: x.reshape(-1, *s.shape(s.scopes[name])) for name, x in pieces}
 
     def stop(self) -> None:
         """End the runs that are under way, and refuse any more."""
@@ -45,19 +64,20 @@ class Program:
             for child in self._children:
                 child.kill()
 
-    def _execute(self, folder: Path, values: Arrays) -> None:
-        self._work("interpret", folder, self._structure, values)
+    def _execute(self, folder: Path, values: Arrays) -> np.ndarray:
+        self._work("numpy", folder, self._structure, values)
+        return np.fromfile(folder / "samples")
 
     def _work(self, action: str, folder: Path, *job: object) -> None:
         (folder / "job.pickle").write_bytes(pickle.dumps(job))
-        self._call([sys.executable, "-m", f"{__package__}.worker", action, str(folder)], folder)
+        self._call([sys.executable, "-P", "-c", _START_WORKER, action, str(os.getpid())], folder)
 
     def _call(self, command: list[str], folder: Path) -> None:
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             with self._lock:
                 if self._stopped:
                     raise ChildProcessError("The run was stopped.")
-                # The child ends when its standard input closes, so it cannot outlive us.
+                # A compiled child ends when its standard input closes, so it cannot outlive us.
                 child = subprocess.Popen(
                     command, cwd=folder, stdin=subprocess.PIPE, stdout=log, stderr=log
                 )
@@ -72,41 +92,69 @@ class Program:
                 raise ChildProcessError(f"Brian2 stopped with status {child.returncode}.\n{words}")
 
 
-class CompiledProgram(Program):
-    """A Brian2 C++ standalone build, unpacked from the cache into `directory`."""
+class _CompiledProgram(Program):
+    """A C++ build, unpacked from the cache into `directory`."""
 
-    def __init__(self, structure: Structure, directory: Path, layout: str, compiler: Compiler):
+    layout: str
+
+    def __init__(self, structure: Structure, directory: Path, compiler: Compiler) -> None:
         super().__init__(structure, directory)
 
         def build(project: Path) -> list[Path]:
             _log.info("Compiling the circuit; later runs reuse the build.")
-            self._work("generate", project, structure, layout)
-            compiler.build(project)
-            return [project / "main", project / "interface.json", *project.glob("static_arrays/*")]
+            self._work(self.layout, project, structure)
+            return self._compile(project, compiler)
 
         here = Path(__file__).parent
         code = source_digest(here, here.parent / "description")
-        cache.fetch(repr((structure, layout, compiler, version("brian2"), code)), build, directory)
-        (directory / "main").chmod(0o700)
-        self._arguments, self._results = json.loads((directory / "interface.json").read_text())
+        key = repr((structure, self.layout, compiler, version("brian2"), code))
+        cache.fetch(key, build, directory)
+        self._main = directory / PROGRAM
+        self._main.chmod(0o700)
 
-    def _execute(self, folder: Path, values: Arrays) -> None:
-        command = [str(self._directory / "main"), "--results_dir", f"./{folder.name}/"]
+    def _compile(self, project: Path, compiler: Compiler) -> list[Path]:
+        """Return the files that a run needs."""
+        raise NotImplementedError
+
+
+class _FusedProgram(_CompiledProgram):
+    layout = "fused"
+
+    def _compile(self, project: Path, compiler: Compiler) -> list[Path]:
+        return [compiler.build_fused(project)]
+
+    def _execute(self, folder: Path, values: Arrays) -> np.ndarray:
+        with (folder / "values").open("wb") as file:
+            for name, length in self._structure.lengths().items():
+                file.write(np.ascontiguousarray(values.get(name, np.zeros(length)), float).data)
+        self._call([str(self._main), "values", "samples"], folder)
+        return np.fromfile(folder / "samples")
+
+
+class _AnatomicalProgram(_CompiledProgram):
+    layout = "anatomical"
+
+    def _compile(self, project: Path, compiler: Compiler) -> list[Path]:
+        data = [project / "interface.json", *project.glob("static_arrays/*")]
+        return [compiler.build_standalone(project), *data]
+
+    def _execute(self, folder: Path, values: Arrays) -> np.ndarray:
+        names, results = json.loads((self._directory / "interface.json").read_text())
+        arguments = []
         for number, (name, value) in enumerate(values.items()):
-            first = float(value.flat[0])
-            if np.isfinite(first) and (value == first).all():
-                argument = repr(first)
-            else:
-                argument = f"./{folder.name}/value{number}"
-                (self._directory / argument).write_bytes(value.astype(float).tobytes())
-            command.append(f"{self._arguments[name]}={argument}")
-        self._call(command, self._directory)
+            argument = f"./{folder.name}/value{number}"
+            (self._directory / argument).write_bytes(value.astype(float).tobytes())
+            arguments.append(f"{names[name]}={argument}")
+        (folder / "arguments").write_text("\n".join(arguments))
+        self._call([str(self._main), "--results_dir", f"./{folder.name}/"], self._directory)
+        return np.concatenate([np.fromfile(folder / name) for name in results.values()])
 
 
 @contextmanager
 def prepare(structure: Structure, layout: str, compiler: Compiler | None) -> Iterator[Program]:
     with tempfile.TemporaryDirectory(prefix="pwrl-") as folder:
         if compiler:
-            yield CompiledProgram(structure, Path(folder), layout, compiler)
+            kind = _FusedProgram if layout == "fused" else _AnatomicalProgram
+            yield kind(structure, Path(folder), compiler)
         else:
             yield Program(structure, Path(folder))

@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from pwrl._streams import Party, batches, side_by_side
 from pwrl._system import require_memory
 from pwrl.circuit.backend.batch import CHUNK_BYTES, Batch, reserve_tables
 from pwrl.circuit.backend.compiler import find_compiler
@@ -22,20 +22,23 @@ from pwrl.errors import InputError
 
 _log = logging.getLogger("pwrl")
 
-_BATCH = 32  # subjects side by side: enough to fill the vector units, few enough for the L1 cache
+_BATCH = 32  # subjects side by side: enough to hide the vector units' latency
 _MANY_CHANNELS = 16  # from here on, one subject fills the vector units by itself
 _CHUNK_TRIALS, _CHUNK_INTERPRETED = 2048, 16
 _CHUNK_OPEN_ENDED = 256  # where the number of trials is not known ahead, a chunk may overshoot
 _LARGEST_PROGRAM = 1_000_000_000  # bytes of variables; a linker allows about twice as many
 _NOT_FINITE = "Use a smaller dt or a weaker recurrent drive, or rescale the rewards."
 
-Feed = Callable[[range, range], Arrays]  # (subjects, trials) -> inputs with those leading axes
+Feed = Callable[
+    [Party, range], Arrays
+]  # the inputs of some trials, with axes (subject, trial, ...)
 
 
 @dataclass(frozen=True)
 class Chunk:
     """What some subjects did on some trials. Arrays have the axes (subject, trial, ...)."""
 
+    seed: int
     subjects: range
     trials: range
     values: Arrays
@@ -44,18 +47,27 @@ class Chunk:
     reasons: list[tuple[str, str]]  # each a cause and its remedy
 
 
+def widest_batch(d: Description) -> int:
+    """How many subjects gain from running side by side."""
+    channels = max((math.prod(d.shape(x.channels)) for x in d.all(Population).values()), default=1)
+    delays = sum(x.delay or 0 for x in d.all(Projection).values()) / d.dt
+    is_small = max(d.n_states, channels // 4) < _MANY_CHANNELS and delays * channels < 1e5
+    return _BATCH if is_small else 1
+
+
 class Runner:
-    """One description, prepared for a number of subjects."""
+    """One description, prepared for a number of subjects under each of some seeds."""
 
     def __init__(
         self,
         description: Description,
         n_subjects: int,
+        seeds: Sequence[int],
         recording: Recording | None = None,
         layout: str = "fused",
         target: str = "auto",
     ) -> None:
-        self.description, self._n_subjects = description, n_subjects
+        self.description, self._n_subjects, self._seeds = description, n_subjects, seeds
         self._layout, self._target = layout, target
         self._compiler = None if target == "numpy" else find_compiler()
         self.lowering = Lowering(description, self._width())
@@ -97,40 +109,38 @@ class Runner:
         n_trials: int,
         sink: Callable[[Chunk], bool],
         workers: int,
-        seed: int,
         *,
         first: int = 0,
-        people: Any = None,
+        person: Callable[[int], int] = int,
         open_ended: bool = False,
     ) -> None:
         """Hand each chunk to `sink`, which says whether its subjects have finished early.
 
-        Subjects count from `first`. `people` says whose parameters each has, if not its own.
+        Subjects count from `first`. `person` says whose parameters one has, if not its own.
         """
         s, everyone = self.lowering.structure, range(first, first + self._n_subjects)
-        width, people = s.sizes["subject"], everyone if people is None else people
+        all_parties = list(batches(self._seeds, everyone, s.sizes["subject"]))
         limit = _CHUNK_OPEN_ENDED if open_ended else _CHUNK_TRIALS
         length = reserve_tables(self.lowering, limit if self._compiler else _CHUNK_INTERPRETED)
         tables = 8 * sum(map(math.prod, s.tables.values()))
-        workers = min(workers, len(everyone[::width]))
+        workers = min(workers, len(all_parties))
         require_memory(4 * workers * (self._bytes() + tables), "Use fewer samples in a trial.")
         if not self._compiler and self._target == "auto":
             _log.warning("No C++ compiler found: using Brian2's much slower numpy target.")
 
-        def run_batch(start: int) -> None:
-            subjects = everyone[start : start + width]
-            batch = Batch(self.lowering, seed, subjects, people[start : start + width])
+        def run_batch(parties: list[Party]) -> None:
+            batch = Batch(self.lowering, parties, person)
             batch.warm_up(program, length)
             for trials in self._chunks(n_trials, length):
-                if sink(self._run_chunk(program, batch, subjects, trials, feed(subjects, trials))):
+                inputs = side_by_side(feed(party, trials) for party in parties)
+                finished = list(map(sink, self._run_chunk(program, batch, parties, trials, inputs)))
+                if all(finished):
                     return
 
         with prepare(s, self._layout, self._compiler) as program:
             pool = ThreadPoolExecutor(workers)
             try:
-                for job in as_completed(
-                    [pool.submit(run_batch, x - first) for x in everyone[::width]]
-                ):
+                for job in as_completed([pool.submit(run_batch, x) for x in all_parties]):
                     job.result()
             finally:
                 program.stop()
@@ -138,15 +148,14 @@ class Runner:
 
     def _width(self) -> int:
         """How many subjects one program runs side by side."""
+        n_subjects = self._n_subjects * len(self._seeds)
         if not self._compiler:
-            return min(self._n_subjects, 8 * _BATCH)
-        d = self.description
-        channels = max(
-            (math.prod(d.shape(x.channels)) for x in d.all(Population).values()), default=1
+            return min(n_subjects, 8 * _BATCH)
+        if n_subjects <= _BATCH // 4:
+            return 1
+        return min(
+            widest_batch(self.description), _BATCH if 2 * n_subjects > _BATCH else _BATCH // 2
         )
-        delays = sum(x.delay or 0 for x in d.all(Projection).values()) / d.dt
-        is_small = max(d.n_states, channels // 4) < _MANY_CHANNELS and delays * channels < 1e5
-        return _BATCH if self._n_subjects > _BATCH // 4 and is_small else 1
 
     def _bytes(self) -> int:
         s = self.lowering.structure
@@ -167,8 +176,8 @@ class Runner:
             start = stop
 
     def _run_chunk(
-        self, program: Program, batch: Batch, subjects: range, trials: range, inputs: Arrays
-    ) -> Chunk:
+        self, program: Program, batch: Batch, parties: list[Party], trials: range, inputs: Arrays
+    ) -> Iterator[Chunk]:
         lowering = self.lowering
         recorded = self.recorded if trials.start in self._recorded_trials else ()
         each_trial = (*lowering.reported, *lowering.faults, *lowering.sums)
@@ -176,7 +185,7 @@ class Runner:
         periods |= dict.fromkeys(recorded, self._sample_steps)
         samples = batch.run(program, trials, inputs, periods)
 
-        lead = (len(subjects), len(trials))
+        lead = (parties[-1].places.stop, len(trials))
         ends = {name: samples[name][:, 1:] for name in each_trial}
         rates = {x: samples[x][:, :-1].reshape(*lead, -1, *self.shape(x)) for x in recorded}
         first = np.full(lead, NO_FAULT)
@@ -188,4 +197,8 @@ class Runner:
             faults[~np.isfinite(ends[name]).reshape(*lead, -1).all(-1)] = len(reasons)
         reasons.append((f"{batch.culprit() or 'a read-out'} is not finite", _NOT_FINITE))
         values = inputs | {name: ends[name] for name in lowering.reported}
-        return Chunk(subjects, trials, values, rates, faults, reasons)
+        for party in parties:
+            own, own_rates = ({x: y[party.places] for x, y in z.items()} for z in (values, rates))
+            yield Chunk(
+                party.seed, party.subjects, trials, own, own_rates, faults[party.places], reasons
+            )

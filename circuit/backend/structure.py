@@ -52,9 +52,9 @@ class Site:
 class Structure:
     """All that is fixed by compilation. Its `repr` is the key of the build cache.
 
-    At each tick `closing` runs, the `state` is sampled, and `opening` runs. At each time step the
-    `lines` advance, the `slopes` are integrated, and `stepping` runs. The variable `x` is sampled
-    every `x__every` steps.
+    At each tick `closing` runs, the `state` is sampled, and `opening` runs; no tick is needed
+    before the step `pwrl_next`. At each step the `lines` advance, the `slopes` are integrated, and
+    `stepping` runs. The variable `x` is sampled every `x__every` steps.
     """
 
     sizes: dict[str, int]
@@ -68,15 +68,24 @@ class Structure:
     closing: list[Assignment] = field(default_factory=list)
     opening: list[Assignment] = field(default_factory=list)
     lines: dict[str, Line] = field(default_factory=dict)
-    preparing: list[Assignment] = field(default_factory=list)  # fused only: before the slopes
     slopes: dict[str, str] = field(default_factory=dict)  # per ms
     stepping: list[Assignment] = field(default_factory=list)
+
+    # Only the fused layout has these: what comes before the slopes, and for some slopes a shared
+    # variable that is 0 only while they are too.
+    preparing: list[Assignment] = field(default_factory=list)
+    gates: dict[str, str] = field(default_factory=dict)
 
     def shape(self, scope: Scope) -> tuple[int, ...]:
         return tuple(self.sizes[axis] for axis in scope)
 
     def size(self, scope: Scope) -> int:
         return math.prod(self.shape(scope))
+
+    def lengths(self) -> dict[str, int]:
+        """The number of values in each table, and in each variable that has its own."""
+        tables = {name: math.prod(shape) for name, shape in self.tables.items()}
+        return tables | {x: self.size(y) for x, y in self.scopes.items() if x not in self.aliases}
 
     def units(self, reader: Scope, source: Scope, **fixed: int) -> np.ndarray:
         """For each unit of `reader`, the unit of `source` that lies on the same axes."""

@@ -15,6 +15,12 @@ def label(name: str) -> str:
     return f"v_{name}"
 
 
+def spell(structure: Structure, expression: str) -> str:
+    """An expression with the names that Brian2 knows."""
+    names = (*structure.mentioned(expression), *structure.tables)
+    return substitute(expression, {name: label(name) for name in names})
+
+
 class Wiring:
     """Houses for the variables; a layout adds what changes them."""
 
@@ -63,11 +69,6 @@ class Wiring:
             )
             self.homes |= {name: (store, label(name)) for name in names}
         self.homes |= {alias: self.homes[source] for alias, source in structure.aliases.items()}
-
-    def spell(self, expression: str) -> str:
-        """An expression with the names that Brian2 knows."""
-        names = (*self.structure.mentioned(expression), *self.tables)
-        return substitute(expression, {name: label(name) for name in names})
 
     def assign(self, values: dict[str, np.ndarray]) -> None:
         for name, value in values.items():

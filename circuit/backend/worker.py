@@ -1,34 +1,36 @@
 """Brian2's side of a run, in a process of its own so that the user's Brian2 stays as it was.
 
-`python -m pwrl.circuit.backend.worker generate|interpret DIRECTORY` reads DIRECTORY/job.pickle.
+`main` takes an action and its parent's number as arguments, and its job from the working folder.
 """
 
 import json
-import os
 import pickle
 import sys
-import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import brian2 as b2
 import numpy as np
 from brian2.utils import caching
 
+from pwrl._system import end_with
 from pwrl.circuit.backend.anatomical import AnatomicalWiring, wire_in_real_time
-from pwrl.circuit.backend.fused import FusedWiring
+from pwrl.circuit.backend.fused import fused_source
 from pwrl.circuit.backend.structure import Structure
 from pwrl.circuit.backend.wiring import Wiring
 
 
-def generate(directory: Path, structure: Structure, layout: str) -> None:
+def write_fused(directory: Path, structure: Structure) -> None:
+    (directory / "fused_run.cpp").write_text(fused_source(structure), encoding="utf-8")
+
+
+def write_anatomical(directory: Path, structure: Structure) -> None:
     """Write a C++ standalone project that takes every value, its clocks too, as an argument."""
     b2.set_device("cpp_standalone", build_on_run=False)
     b2.prefs.core.stop_on_keyboard_interrupt = False
-    device = b2.get_device()
     _skip_costly_cache_keys()
-    wiring, results = (_fused if layout == "fused" else _anatomical)(structure)
-    device.build(str(directory), compile=False, run=False, with_output=False)
+    wiring, results = _anatomical(structure)
+    b2.get_device().build(str(directory), compile=False, run=False, with_output=False)
     arguments = {name: f"{group.name}.{x}" for name, (group, x) in wiring.homes.items()}
     arguments |= {name: f"{table.name}.values" for name, table in wiring.tables.items()}
     (directory / "interface.json").write_text(json.dumps([arguments, results]))
@@ -40,13 +42,6 @@ def _skip_costly_cache_keys() -> None:
     caching._hashable = lambda x: object() if isinstance(x, Mapping) and len(x) > 50 else as_key(x)
 
 
-def _fused(structure: Structure) -> tuple[Wiring, dict[str, str]]:
-    wiring = FusedWiring(structure)
-    b2.get_device().apply_run_args()
-    wiring.network.run(wiring.step, namespace={})
-    return wiring, {name: f"sample{number}" for number, name in enumerate(structure.state)}
-
-
 def _anatomical(structure: Structure) -> tuple[Wiring, dict[str, str]]:
     """The program counts time in steps, one to its second, so that its clocks meet exactly."""
     device, wiring = b2.get_device(), AnatomicalWiring(structure, b2.second, b2.second)
@@ -55,6 +50,9 @@ def _anatomical(structure: Structure) -> tuple[Wiring, dict[str, str]]:
     def element(owner: b2.Group, name: str) -> str:
         return f"{device.get_array_name(owner.variables[name])}[0]"
 
+    # They come in a file, as Windows allows no command line of their length.
+    read = 'std::ifstream _in(results_dir + "arguments"); for (std::string _x; _in >> _x;)'
+    device.insert_code("main", f"{{ {read} args.push_back(_x); }}")
     device.apply_run_args()
     clocks = {f"{name}__every": monitor.clock for name, monitor in monitors.items()}
     for period, clock in (clocks | {"pwrl_tick_steps": wiring.tick_clock}).items():
@@ -78,19 +76,18 @@ def interpret(directory: Path, structure: Structure, values: dict[str, np.ndarra
     monitors = wiring.add_monitors(periods)
     with np.errstate(all="ignore"):
         wiring.network.run((values["pwrl_run_steps"].item() + 1) * wiring.step, namespace={})
-    for number, (name, monitor) in enumerate(monitors.items()):
-        monitor.variables[wiring.homes[name][1]].get_value().tofile(directory / f"sample{number}")
+    samples = [x.variables[wiring.homes[name][1]].get_value() for name, x in monitors.items()]
+    np.concatenate(samples, axis=None).tofile(directory / "samples")
 
 
-def _end_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(1)
-
-
-if __name__ == "__main__":
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+def main() -> None:
+    action, parent = sys.argv[1:]
+    end_with(int(parent))
     b2.prefs.reset_to_defaults()  # a user's files may set float32, OpenMP or another compiler
     sys.setrecursionlimit(20_000)  # Brian2 parses with several frames for each operation
-    action, folder = sys.argv[1], Path(sys.argv[2])
-    job = pickle.loads((folder / "job.pickle").read_bytes())
-    (generate if action == "generate" else interpret)(folder, *job)
+    actions: dict[str, Callable] = {
+        "fused": write_fused,
+        "anatomical": write_anatomical,
+        "numpy": interpret,
+    }
+    actions[action](Path.cwd(), *pickle.loads(Path("job.pickle").read_bytes()))

@@ -1,7 +1,7 @@
 """Random-effects model selection (Stephan et al. 2009; Rigoux et al. 2014)."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from pwrl.experiments.tasks.task import Arrays
 
@@ -32,7 +32,7 @@ def select_models(log_evidence: np.ndarray) -> tuple[Arrays, float]:
     risk = float(special.expit(equal - differing))
 
     # Dirichlet shares are independent gamma draws over their sum; integrate over each one's own.
-    draws = stats.gamma.ppf((np.arange(20_000)[:, None] + 0.5) / 20_000, counts)
+    draws = special.gammaincinv(counts, (np.arange(20_000)[:, None] + 0.5) / 20_000)
     below = special.gammainc(counts, draws[..., None])
     exceedance = np.where(np.eye(n_models), 1, below).prod(-1).mean(0)
     measures = {

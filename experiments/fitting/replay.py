@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from pwrl._fields import Checked, check_instance, instance, number, one_of, several
-from pwrl._streams import MAX_SEED
+from pwrl._streams import MAX_SEED, Party
 from pwrl._system import PathLike, count_workers, progress_bar
 from pwrl.circuit.backend.runner import Chunk, Runner
 from pwrl.circuit.interventions import Intervention, switches
@@ -152,13 +152,15 @@ def _through_circuit(
         recording = (
             Recording(tuple(range(length)), replayer.activity) if replayer.activity else None
         )
-        runner = Runner(description, n_blocks, recording, circuit.layout, circuit.target)
+        runner = Runner(
+            description, n_blocks, [replayer.seed], recording, circuit.layout, circuit.target
+        )
 
         def place(lanes: range, positions: range) -> tuple:
             return np.ix_(np.subtract(lanes, first_lane), np.array(positions))
 
-        def feed(lanes: range, positions: range) -> Arrays:
-            rows = blocks.rows[place(lanes, positions)]
+        def feed(party: Party, positions: range) -> Arrays:
+            rows = blocks.rows[place(party.subjects, positions)]
             given = {name: getattr(trials, name)[rows] for name in ("prior", "action", "reward")}
             numbers, labels = (
                 np.broadcast_to(positions, rows.shape),
@@ -181,9 +183,11 @@ def _through_circuit(
             advance(blocks.real[part].sum())
             return False
 
-        people = trials.subject[blocks.rows[:, 0]]
+        def person(lane: int) -> int:
+            return trials.subject[blocks.rows[lane - first_lane, 0]]
+
         try:
-            runner.run(feed, length, sink, workers, replayer.seed, people=people, first=first_lane)
+            runner.run(feed, length, sink, workers, person=person, first=first_lane)
         except OperatingRangeError as error:
             error.place = trials.place(blocks.rows[error.subject - first_lane, error.trial])
             raise

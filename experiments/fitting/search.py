@@ -10,10 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
-from scipy.optimize import minimize
+import scipy  # its slower modules load when first used
 from scipy.special import expit, logit
-from scipy.stats import qmc
 
 from pwrl.experiments.fitting.likelihood import log_likelihood, profile
 from pwrl.experiments.fitting.variants import Variant
@@ -64,7 +62,7 @@ def _search_rates(trials: Trials, variant: Variant) -> Arrays:
     points = np.tile(list(product(axis, repeat=n_rates)), (n_subjects, 1, 1))
     height = evaluate(points)[1]
     surface = height.reshape(n_subjects, *[len(axis)] * n_rates)
-    is_peak = surface == ndimage.maximum_filter(surface, (1, *[3] * n_rates))
+    is_peak = surface == scipy.ndimage.maximum_filter(surface, (1, *[3] * n_rates))
     ranking = np.argsort(np.where(is_peak.reshape(height.shape), -height, np.inf), kind="stable")
     points = points[subjects, ranking[:, :_PEAKS]]
 
@@ -100,7 +98,7 @@ def _search_all(trials: Trials, variant: Variant, of_rates: Arrays) -> Arrays:
     """Start from the best rates, and from the best of points that are spread over the bounds."""
     settings, n_subjects = variant.settings, len(trials.subjects)
     usual = {"q0": settings.q0.mean(), "stickiness": 0.0} | settings.parameters
-    spread = logit(qmc.Sobol(len(variant.bounds), seed=0).random(_SCREENED))
+    spread = logit(scipy.stats.qmc.Sobol(len(variant.bounds), seed=0).random(_SCREENED))
     screened = _as_values(variant, np.broadcast_to(spread, (n_subjects, *spread.shape)))
     screened["beta"], height = profile(trials, settings, screened, variant.bounds["beta"][1])
     screened["stickiness"] = np.zeros(height.shape)
@@ -160,7 +158,7 @@ def _climb(objective: Objective, starts: np.ndarray) -> tuple[np.ndarray, np.nda
             try:
                 bounds = [(-_EDGE, _EDGE)] * starts.shape[-1]
                 options = {"maxfun": 80, "ftol": 1e-7}
-                best = minimize(
+                best = scipy.optimize.minimize(
                     lockstep.ask,
                     starts[place],
                     (place,),

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import signal, stats
 
 from pwrl._fields import check_instance
 from pwrl.errors import InputError, unknown
@@ -62,7 +62,7 @@ def mean_with_margin(values: xr.DataArray, over: Any, name: str) -> xr.Dataset:
     n, mean = values.count(over), values.mean(over)
     with np.errstate(divide="ignore", invalid="ignore"):
         error = np.sqrt(((values - mean) ** 2).sum(over) / (n * (n - 1)))
-    return xr.Dataset({name: mean, f"{name}_margin": error * stats.t.ppf(0.975, n - 1)})
+    return xr.Dataset({name: mean, f"{name}_margin": error * scipy.special.stdtrit(n - 1, 0.975)})
 
 
 def _variable(result: xr.Dataset, name: str) -> xr.DataArray:
@@ -187,7 +187,7 @@ def spectrum(
     for name in names:
         rate = result[f"{name}_rate"]
         length = min(result.sizes["time"], max(8, round(sampling)))
-        frequency, power = signal.welch(
+        frequency, power = scipy.signal.welch(
             rate.mean(rate.dims[3:]).to_numpy(), sampling, nperseg=length
         )
         powers.append(np.nanmean(power, (0, 1)))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pwrl._fields import REQUIRED, Checked, instance, number, one_of, several
-from pwrl._streams import MAX_SEED, Streams
+from pwrl._streams import MAX_SEED, Party, Streams
 from pwrl.circuit.backend.runner import Runner
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.interventions import Intervention, switches
@@ -63,9 +63,9 @@ class Experiment(Checked):
         defaults = self.task.learner_defaults(self.learner.rule)
         return complete(self.learner, *self.task.shape[1:], **defaults)
 
-    def draw(self, subjects: range, trials: range) -> Arrays:
+    def draw(self, party: Party, trials: range) -> Arrays:
         """All that is random in some trials. Both engines get the same."""
-        task, streams = self.task, Streams(self.seed)
+        task, streams, subjects = self.task, Streams(party.seed), party.subjects
         draws = task.draw(streams, subjects, trials)
         if not task._world:
             draws = check_draws(task, draws, (len(subjects), len(trials)))
@@ -74,9 +74,9 @@ class Experiment(Checked):
         draws["action"] = np.zeros((len(subjects), len(trials)), np.int32)
         return draws | ({} if task._world else {"reward": draws["payoff"][..., 0]})
 
-    def feed(self, subjects: range, trials: range) -> Arrays:
+    def feed(self, party: Party, trials: range) -> Arrays:
         """The draws as the circuit takes them."""
-        draws, lead = self.draw(subjects, trials), (len(subjects), len(trials))
+        draws, lead = self.draw(party, trials), (len(party.subjects), len(trials))
         if self.task._chooses:
             offered = draws.get("offered")
             draws["handicap"] = handicaps(self.policy, draws["lots"], offered)
@@ -98,9 +98,9 @@ class Experiment(Checked):
         setting = Setting(vars(self.settings), task._chooses, task._evidence, task._world, beta)
         return self.circuit._describe(setting, self.interventions)
 
-    def runner(self) -> Runner:
-        circuit = self.circuit
-        return Runner(self.describe(), self.subjects, self.record, circuit.layout, circuit.target)
+    def runner(self, seeds: Sequence[int] = ()) -> Runner:
+        options = (self.record, self.circuit.layout, self.circuit.target)
+        return Runner(self.describe(), self.subjects, seeds or [self.seed], *options)
 
 
 def check_design(parts: Sequence[object], n_trials: int, labels: np.ndarray | None) -> None:

@@ -6,8 +6,7 @@ import pickle
 import signal
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, as_completed
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -18,12 +17,12 @@ import xarray as xr
 from tqdm import tqdm
 
 from pwrl._fingerprint import package_digest, users_modules
-from pwrl._system import count_workers
+from pwrl._system import count_workers, end_with
 from pwrl.circuit.models.surprise import SURPRISE
 from pwrl.errors import InputError, MemoryLimitError, OperatingRangeError, PwrlError
 from pwrl.experiments.running.config import Table, to_experiment, to_table
 from pwrl.experiments.running.experiment import Experiment
-from pwrl.experiments.running.simulation import run
+from pwrl.experiments.running.simulation import run_seeds
 from pwrl.learners.rewards import REWARD_MODELS
 from pwrl.learners.rules import RULES
 
@@ -47,26 +46,26 @@ def failed_part(error: Exception) -> xr.Dataset:
 
 
 def run_parts(
-    jobs: dict[str, Job],
-    finished: Callable[[str, xr.Dataset], None],
+    jobs: Sequence[tuple[Job, list[int]]],
+    finished: Callable[[int, list[xr.Dataset]], None],
     client: Any,
     workers: int | None,
 ) -> None:
-    """Run each job, and call `finished` with its key and result in this process."""
+    """Run each job with its seeds, and call `finished` with its number and results, here."""
     cores = count_workers(workers)
     if not jobs or (client is None and min(cores, len(jobs)) == 1):
-        for key, (config, _) in jobs.items():
-            finished(key, _run_part(config, cores))
+        for number, ((config, _), seeds) in enumerate(jobs):
+            finished(number, _run_parts(config, seeds, cores))
         return
     threads = max(1, cores // len(jobs)) if client is None else 1
-    packed = {key: _pack(job) for key, job in jobs.items()}
+    packed = [(_pack(job), seeds) for job, seeds in jobs]
     with local_pool(min(cores, len(jobs))) if client is None else _cluster(client) as executor:
-        keys = {
-            executor.submit(_run_packed, job, threads, package_digest()): key
-            for key, job in packed.items()
+        numbers = {
+            executor.submit(_run_packed, *job, threads, package_digest()): number
+            for number, job in enumerate(packed)
         }
-        for future in as_completed(keys):
-            finished(keys.pop(future), future.result())
+        for future in as_completed(numbers):
+            finished(numbers.pop(future), future.result())
 
 
 def _pack(job: Job) -> bytes:
@@ -83,23 +82,25 @@ def _pack(job: Job) -> bytes:
             ) from error
 
 
-def _run_packed(job: bytes, threads: int, digest: str) -> xr.Dataset:
+def _run_packed(job: bytes, seeds: list[int], threads: int, digest: str) -> list[xr.Dataset]:
     if digest != package_digest():
         raise PwrlError("A worker has other pwrl code than this process. Install the same on all.")
     config, entries = pickle.loads(job)
     for registry, own in zip(_REGISTRIES, entries, strict=True):
         registry.update(own)
-    return _run_part(config, threads)
+    return _run_parts(config, seeds, threads)
 
 
-def _run_part(config: Table, threads: int) -> xr.Dataset:
+def _run_parts(config: Table, seeds: list[int], threads: int) -> list[xr.Dataset]:
     try:
-        return run(to_experiment(config), threads)
+        return run_seeds(to_experiment(config), seeds, threads)
     except MemoryLimitError:
         raise
     except (InputError, OperatingRangeError) as error:
+        if len(seeds) > 1:  # the fault may be one seed's alone
+            return [part for seed in seeds for part in _run_parts(config, [seed], threads)]
         # Only failures that would recur are recorded; a later run may get past any other.
-        return failed_part(error)
+        return [failed_part(error)]
 
 
 @contextmanager
@@ -128,16 +129,10 @@ def silenced(logger: str = "pwrl") -> Iterator[None]:
 
 def _start_worker(parent: int, quiet: bool) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it if it is killed outright."""
-    os.setpgrp()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.getLogger("pwrl").disabled = quiet
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, daemon=True).start()
+    end_with(parent)
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """Run the reference algorithms through a task, one trial at a time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
 import numpy as np
 
+from pwrl._streams import Party, side_by_side
 from pwrl.circuit.models.setting import Evidence
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.tasks.task import Arrays
@@ -19,32 +21,34 @@ _NUMBERS_AT_ONCE = 1_000_000
 
 
 def run_trials(
-    experiment: Experiment, subjects: range, leader: Arrays | None = None
+    experiment: Experiment, parties: list[Party], leader: Arrays | None = None
 ) -> Iterator[Arrays]:
     """Yield each trial's variables, with a leading subject axis. The next trial reuses `q`.
 
     With a `leader`, the subjects take its actions, so they have its experience; `own_action` then
     tells what they would have chosen. They see its evidence where it is `led`, or in a near-tie.
     """
-    agent = make_agent(experiment.settings, len(subjects))
+    agent = make_agent(experiment.settings, parties[-1].places.stop)
     run = _walk if experiment.task._world else _play
-    for trial in run(experiment, agent, _draws(experiment, subjects, leader or {})):
+    for trial in run(experiment, agent, _draws(experiment, parties, leader or {})):
         trial["q"] = agent.q
         if agent.learns_variance:
             trial["variance"] = agent.variance
         yield trial
 
 
-def _draws(experiment: Experiment, subjects: range, leader: Arrays) -> Iterator[Arrays]:
+def _draws(experiment: Experiment, parties: list[Party], leader: Arrays) -> Iterator[Arrays]:
     everything = range(experiment.task.shape[0])
-    per_trial = sum(values.size for values in experiment.draw(range(1), range(1)).values())
-    length = np.clip(_NUMBERS_AT_ONCE // (len(subjects) * per_trial), 1, 256)
+    subjects = [subject for party in parties for subject in party.subjects]
+    one_trial = experiment.draw(replace(parties[0], subjects=range(1)), range(1))
+    per_trial = len(subjects) * sum(values.size for values in one_trial.values())
+    length = np.clip(_NUMBERS_AT_ONCE // per_trial, 1, 256)
     for start in everything[::length]:
         trials = everything[start : start + length]
-        block = experiment.draw(subjects, trials)
+        block = side_by_side(experiment.draw(party, trials) for party in parties)
         for name, values in leader.items():
             # Past the end of the leader's last episode, any action will do.
-            led = values[subjects.start : subjects.stop].take(trials, axis=1, mode="clip")
+            led = values[np.ix_(subjects, np.minimum(trials, values.shape[1] - 1))]
             block[f"leader_{name}"] = np.maximum(led, 0)
         if evidence := experiment.task._evidence:
             block |= _accumulate(evidence, block)

@@ -8,8 +8,9 @@ from itertools import islice
 import numpy as np
 import xarray as xr
 
+from pwrl._streams import batches
 from pwrl._system import count_workers, progress_bar, require_memory
-from pwrl.circuit.backend.runner import Chunk, Runner
+from pwrl.circuit.backend.runner import Chunk, Runner, widest_batch
 from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
@@ -30,7 +31,7 @@ _REFERENCE_SUBJECTS = 1024
 _REFERENCE_VALUES = 500_000  # of q in one chunk
 MEMORY_REMEDY = "Use fewer subjects or trials, record less, or keep fewer variables (keep = [])."
 
-Sink = Callable[[range, range, Arrays], bool]
+Sink = Callable[[int, range, range, Arrays], bool]  # (seed, subjects, trials, values) -> finished
 
 
 def simulate(
@@ -73,42 +74,67 @@ def estimate_bytes(experiment: Experiment, runner: Runner | None = None) -> int:
     return result_bytes(experiment) + 8 * (own + sum(map(math.prod, runner.rate_shapes().values())))
 
 
+def seeds_at_once(experiment: Experiment) -> int:
+    """How many seeds are quicker side by side than apart."""
+    is_circuit = experiment.engine == "circuit"
+    width = widest_batch(experiment.describe()) if is_circuit else _REFERENCE_SUBJECTS // 4
+    return max(1, width // experiment.subjects)
+
+
 def run(
     experiment: Experiment,
     workers: int | None = None,
     progress: bool = False,
     leader: Arrays | None = None,
 ) -> xr.Dataset:
-    runner = experiment.runner() if experiment.engine == "circuit" else None
-    require_memory(estimate_bytes(experiment, runner), MEMORY_REMEDY)
-    collector = Collector(experiment, own_variables(runner, experiment.keep) if runner else {})
-    total = experiment.subjects * experiment.task.shape[0]
+    return run_seeds(experiment, [experiment.seed], workers, progress, leader)[0]
+
+
+def run_seeds(
+    experiment: Experiment,
+    seeds: Sequence[int],
+    workers: int | None = None,
+    progress: bool = False,
+    leader: Arrays | None = None,
+) -> list[xr.Dataset]:
+    """The experiment's result under each of some seeds, which run side by side."""
+    runner = experiment.runner(seeds) if experiment.engine == "circuit" else None
+    require_memory(len(seeds) * estimate_bytes(experiment, runner), MEMORY_REMEDY)
+    own = own_variables(runner, experiment.keep) if runner else {}
+    collectors = {seed: Collector(experiment, own) for seed in seeds}
+    total = len(seeds) * experiment.subjects * experiment.task.shape[0]
     with progress_bar(total, experiment.engine, "trial", progress) as bar:
 
-        def sink(subjects: range, trials: range, values: Arrays) -> bool:
+        def sink(seed: int, subjects: range, trials: range, values: Arrays) -> bool:
             bar.update(len(subjects) * len(trials))
-            return collector.add(subjects, trials, values)
+            return collectors[seed].add(subjects, trials, values)
 
         if runner:
-            extras = _run_circuit(experiment, runner, sink, count_workers(workers))
+            extras = _run_circuit(experiment, seeds, runner, sink, count_workers(workers))
         else:
             with np.errstate(all="ignore"):
-                _run_algorithm(experiment, sink, [*collector.wanted, "q"], leader)
-            extras = xr.Dataset()
-    result = collector.dataset().assign(extras).assign_attrs(extras.attrs)
-    return stamp(result, "simulation", to_table(experiment), seed=experiment.seed)
+                _run_algorithm(experiment, seeds, sink, [*collectors[seeds[0]].wanted, "q"], leader)
+            extras = [xr.Dataset()] * len(seeds)
+    config, results = to_table(experiment), []
+    for seed, more in zip(seeds, extras, strict=True):
+        result = collectors[seed].dataset().assign(more).assign_attrs(more.attrs)
+        results.append(stamp(result, "simulation", config | {"seed": seed}, seed=seed))
+    return results
 
 
 def _run_algorithm(
-    experiment: Experiment, sink: Sink, wanted: Sequence[str], leader: Arrays | None = None
+    experiment: Experiment,
+    seeds: Sequence[int],
+    sink: Sink,
+    wanted: Sequence[str],
+    leader: Arrays | None,
 ) -> None:
     """Hand the reference's trials to `sink` in chunks, as the circuit does."""
-    everyone = range(experiment.subjects)
-    for first in everyone[::_REFERENCE_SUBJECTS]:
-        subjects = everyone[first : first + _REFERENCE_SUBJECTS]
+    for parties in batches(seeds, range(experiment.subjects), _REFERENCE_SUBJECTS):
+        subjects = [subject for party in parties for subject in party.subjects]
         trials = (
             {name: np.array(trial[name]) for name in wanted if name in trial}
-            for trial in run_trials(experiment, subjects, leader)
+            for trial in run_trials(experiment, parties, leader)
         )
         length = np.clip(_REFERENCE_VALUES // (len(subjects) * experiment.settings.q0.size), 1, 512)
         done = 0
@@ -117,54 +143,52 @@ def _run_algorithm(
             if not np.isfinite(values["q"][:, -1]).all():
                 trial, lane = np.argwhere(~np.isfinite(values["q"]).all((2, 3)).T)[0]
                 raise InputError(f"Trial {done + trial} of subject {subjects[lane]}: {OVERFLOW}")
-            sink(subjects, range(done, done + len(chunk)), values)
+            for party in parties:
+                own = {name: x[party.places] for name, x in values.items()}
+                sink(party.seed, party.subjects, range(done, done + len(chunk)), own)
             done += len(chunk)
 
 
-def _run_circuit(experiment: Experiment, runner: Runner, sink: Sink, workers: int) -> xr.Dataset:
-    """Run the circuit into `sink`; return the recorded rates, and what else there is to say."""
-    task, description = experiment.task, runner.description
+def _run_circuit(
+    experiment: Experiment, seeds: Sequence[int], runner: Runner, sink: Sink, workers: int
+) -> list[xr.Dataset]:
+    """Run the circuit into `sink`. Return each seed's rates, and what else there is to say."""
+    task, shapes = experiment.task, runner.rate_shapes()
     warn_if_sensitive(experiment.settings, experiment.circuit)
     recorded = sorted(set(experiment.record.trials)) if experiment.record else []
-    rates = {name: np.full(shape, np.nan) for name, shape in runner.rate_shapes().items()}
-    report = RangeReport(experiment.circuit._refuses_faults(experiment.interventions))
+    rates = {seed: {name: np.full(x, np.nan) for name, x in shapes.items()} for seed in seeds}
+    refuses = experiment.circuit._refuses_faults(experiment.interventions)
+    reports = {seed: RangeReport(refuses) for seed in seeds}
 
     def store(chunk: Chunk) -> bool:
         happened = task._happened(chunk.values)
         for name, values in chunk.rates.items():
             subject, trial = np.nonzero(np.ones(values.shape[:2]) if happened is None else happened)
-            places = np.searchsorted(recorded, chunk.trials)[trial]
-            rates[name][chunk.subjects.start + subject, places] = values[subject, trial]
-        in_range = report.add(chunk, happened)
-        return sink(chunk.subjects, chunk.trials, chunk.values | {"in_range": in_range})
+            places = chunk.subjects.start + subject, np.searchsorted(recorded, chunk.trials)[trial]
+            rates[chunk.seed][name][places] = values[subject, trial]
+        in_range = reports[chunk.seed].add(chunk, happened)
+        return sink(chunk.seed, chunk.subjects, chunk.trials, chunk.values | {"in_range": in_range})
 
-    runner.run(
-        experiment.feed,
-        task.shape[0],
-        store,
-        workers,
-        experiment.seed,
-        open_ended=bool(task._world),
-    )
-    attributes = {"description": describe_as_json(description)} | report.attributes()
+    runner.run(experiment.feed, task.shape[0], store, workers, open_ended=bool(task._world))
+    description = describe_as_json(runner.description)
+    return [
+        _label_rates(runner, rates[seed], recorded).assign_attrs(
+            description=description, **reports[seed].attributes()
+        )
+        for seed in seeds
+    ]
+
+
+def _label_rates(runner: Runner, rates: Arrays, recorded: list[int]) -> xr.Dataset:
     if not recorded:
-        return xr.Dataset(attrs=attributes)
-    dt, axes = description.dt, ("subject", "recorded_trial", "time")
-    phases = {name: [x.start * dt, x.stop * dt] for name, x in description.timeline.items() if x}
-    return xr.Dataset(
-        {
-            f"{name}_rate": (
-                (*axes, *runner.axes(name)),
-                x,
-                {"units": description.named[name].unit},
-            )
-            for name, x in rates.items()
-        },
-        {"recorded_trial": recorded, "time": ("time", runner.times, {"unit": "ms"})}
-        | {
-            x: np.arange(n)
-            for name in rates
-            for x, n in zip(runner.axes(name), runner.shape(name), strict=True)
-        },
-        attributes | {"phases": json.dumps(phases)},
-    )
+        return xr.Dataset()
+    d, lead = runner.description, ("subject", "recorded_trial", "time")
+    variables = {
+        f"{name}_rate": ((*lead, *runner.axes(name)), x, {"units": d.named[name].unit})
+        for name, x in rates.items()
+    }
+    labels: dict = {"recorded_trial": recorded, "time": ("time", runner.times, {"unit": "ms"})}
+    for name in rates:
+        labels |= {x: range(n) for x, n in zip(runner.axes(name), runner.shape(name), strict=True)}
+    phases = {name: [x.start * d.dt, x.stop * d.dt] for name, x in d.timeline.items() if x}
+    return xr.Dataset(variables, labels, {"phases": json.dumps(phases)})

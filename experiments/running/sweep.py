@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -18,9 +18,9 @@ from pwrl.errors import InputError
 from pwrl.experiments.running.collector import MOVE_LABELS
 from pwrl.experiments.running.config import Table, to_experiment, to_table
 from pwrl.experiments.running.points import assign, axis_labels, axis_name
-from pwrl.experiments.running.pools import as_job, failed_part, run_parts
+from pwrl.experiments.running.pools import Job, as_job, failed_part, run_parts
 from pwrl.experiments.running.results import keep_work, recall_work, save, stamp, work_key
-from pwrl.experiments.running.simulation import MEMORY_REMEDY, estimate_bytes
+from pwrl.experiments.running.simulation import MEMORY_REMEDY, estimate_bytes, seeds_at_once
 from pwrl.experiments.tasks.task import Task
 from pwrl.learners.parameters import Learner, as_learner
 
@@ -28,6 +28,13 @@ MAX_PARTS = 100_000
 _COPIES = 3  # of the result in memory: the parts, the whole, and its file
 
 _log = logging.getLogger("pwrl")
+
+
+class _Group(NamedTuple):
+    """Parts that differ only in their seeds, and run side by side."""
+
+    job: Job
+    seeds: dict[str, int]  # by each part's key
 
 
 def sweep(
@@ -69,75 +76,86 @@ def run_sweep(
     if not isinstance(seeds, list):
         seeds = list(range(check_number("seeds", seeds, 1, MAX_PARTS, whole=True)))
     axes = over | {"seed": [check_number("A seed", x, 0, MAX_SEED, whole=True) for x in seeds]}
-    jobs = _plan(config, axes)
+    keys, parts, groups = _plan(config, axes)
 
-    parts = {key: job for key, job in jobs if isinstance(job, xr.Dataset)}
     folder = Path(out, "parts") if out else None
     if folder:
         require_folder(folder.parent)
         require_folder(folder)
-        parts |= _saved_parts(folder, [key for key, _ in jobs])
-    missing = {key: job for key, job in jobs if key not in parts}
-    with progress_bar(len(missing), "sweep", "part", progress) as bar:
+        parts |= _saved_parts(folder, keys)
+    missing = [group for group in groups if group.seeds.keys() - parts.keys()]
+    with progress_bar(len(keys) - len(parts), "sweep", "part", progress) as bar:
 
-        def finished(key: str, part: xr.Dataset) -> None:
-            if folder:
-                keep_work(part, folder / f"{key}.nc", key)
-            parts[key] = part
-            bar.update()
+        def finished(number: int, results: list[xr.Dataset]) -> None:
+            for key, part in zip(missing[number].seeds, results, strict=True):
+                if key not in parts:
+                    if folder:
+                        keep_work(part, folder / f"{key}.nc", key)
+                    parts[key] = part
+                    bar.update()
 
-        run_parts(missing, finished, client, workers)
+        run_parts([(x.job, list(x.seeds.values())) for x in missing], finished, client, workers)
 
-    result = _assemble([parts[key] for key, _ in jobs], axes)
+    result = _assemble([parts[key] for key in keys], axes)
     result = stamp(result, "sweep", config | {"sweep": over, "seeds": seeds})
     if out:
         save(result, Path(out, "sweep.nc"))
     failures = [reason for reason in result["failure"].to_numpy().flat if reason]
     if failures:
-        _log.warning(f"{len(failures)} of {len(jobs)} parts failed. The first: {failures[0]}")
+        _log.warning(f"{len(failures)} of {len(keys)} parts failed. The first: {failures[0]}")
     if "out_of_range" in result:
         notices = [notice for notice in result["out_of_range"].to_numpy().flat if notice]
         _log.warning(
-            f"In {len(notices)} of {len(jobs)} parts, trials are out of range. In the first, "
+            f"In {len(notices)} of {len(keys)} parts, trials are out of range. In the first, "
             f"{notices[0]}"
         )
     return result
 
 
-def _plan(config: Table, axes: Table) -> list[tuple[str, Any]]:
-    """For each point: a key of all that decides its result, and its configuration or failure."""
+def _plan(config: Table, axes: Table) -> tuple[list[str], dict[str, xr.Dataset], list[_Group]]:
+    """Each part's key of all that decides its result; the invalid parts; and the others' runs."""
     for path, values in axes.items():
         if not isinstance(values, list) or not 0 < len(set(map(repr, values))) == len(values):
             raise InputError(f"The values of {path} must be a list without repeats: {values!r}.")
         if any(other.startswith(f"{path}.") for other in axes):
             raise InputError(f"Both {path} and a field of it are swept. Sweep one or the other.")
     n_parts = math.prod(map(len, axes.values()))
-    jobs: list[tuple[str, Any]] = []
-    errors, largest = [], 0
-    for values in product(*axes.values()):
+    *paths, _ = axes
+    keys: list[str] = []
+    invalid: dict[str, xr.Dataset] = {}
+    groups, errors, largest = [], [], 0
+    for values in product(*(axes[path] for path in paths)):
         point = copy.deepcopy(config)
-        for path, value in zip(axes, values, strict=True):
+        for path, value in zip(paths, values, strict=True):
             assign(point, path, value)
         try:
             experiment = to_experiment(point)
-            size = estimate_bytes(experiment)
+            size, together = estimate_bytes(experiment), seeds_at_once(experiment)
         except InputError as error:
             errors.append(error)
-            jobs.append((f"invalid-{len(jobs)}", failed_part(error)))
+            own = [f"invalid-{len(keys)}-{seed}" for seed in axes["seed"]]
+            invalid |= dict.fromkeys(own, failed_part(error))
         else:
             if size > largest:
                 largest = size
                 require_memory(_COPIES * n_parts * largest, MEMORY_REMEDY)
             job = as_job(experiment)
-            jobs.append((work_key(job)[:32], job))
+            stem = work_key(job)[:32]
+            own = [f"{stem}-{seed}" for seed in axes["seed"]]
+            # The groups do not depend on what is missing, so neither does any result's rounding.
+            pairs = list(zip(own, axes["seed"], strict=True))
+            groups += [
+                _Group(job, dict(pairs[n : n + together])) for n in range(0, len(own), together)
+            ]
+        keys += own
         if n_parts > MAX_PARTS:
             raise InputError(
                 f"The sweep has {n_parts:,} parts and the limit is {MAX_PARTS:,}. Use a coarser "
                 "grid, or `subjects` in place of many seeds."
             )
-    if len(errors) == len(jobs):
+    if not groups:
         raise errors[0]
-    return jobs
+    return keys, invalid, groups
 
 
 def _saved_parts(folder: Path, keys: list[str]) -> dict[str, xr.Dataset]:

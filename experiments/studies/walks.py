@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from pwrl._streams import Party
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.reference import run_trials
 from pwrl.experiments.running.regret import ACCOUNTINGS, best_return, booked_rewards
@@ -22,7 +23,7 @@ def walk(experiment: Experiment) -> xr.Dataset:
     critical = np.zeros((2, n_runs, task.episodes, shape[2]))
     final, late_q = np.zeros((2, *shape)), np.zeros(shape)
 
-    for move in run_trials(experiment, range(n_runs)):
+    for move in run_trials(experiment, [Party(experiment.seed, range(n_runs), slice(0, n_runs))]):
         runs = np.flatnonzero(move["episode"] < task.episodes)
         episode, reached = move["episode"][runs], move["next_cell"][runs]
         regret[runs, episode] -= booked[reached]

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,3 +38,34 @@ class Streams:
     ) -> np.ndarray:
         """Draw standard normals by inversion, which uses exactly one uniform for each."""
         return ndtri(self.uniform(purpose, subjects, trials, *shape))
+
+
+@dataclass(frozen=True)
+class Party:
+    """Some subjects of one seed, and their `places` among all that run side by side."""
+
+    seed: int
+    subjects: range
+    places: slice
+
+
+def batches(seeds: Sequence[int], subjects: range, width: int) -> Iterator[list[Party]]:
+    """Deal the same subjects, once for each seed, into batches of at most `width`."""
+    batch: list[Party] = []
+    taken = 0
+    for seed in seeds:
+        waiting = subjects
+        while own := waiting[: width - taken]:
+            batch.append(Party(seed, own, slice(taken, taken + len(own))))
+            waiting, taken = waiting[len(own) :], taken + len(own)
+            if taken == width:
+                yield batch
+                batch, taken = [], 0
+    if batch:
+        yield batch
+
+
+def side_by_side(parts: Iterable[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Join the arrays of several parties along their subject axes."""
+    first, *others = parts
+    return {x: np.concatenate([part[x] for part in (first, *others)]) for x in first}

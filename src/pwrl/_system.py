@@ -4,6 +4,8 @@ import hashlib
 import math
 import os
 import tempfile
+import threading
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -82,6 +84,22 @@ def require_folder(folder: PathLike) -> None:
 def count_workers(workers: int | None) -> int:
     """The number asked for, or else the cores that this process may use."""
     return loky.cpu_count() if workers is None else check_number("workers", workers, 1, whole=True)
+
+
+def end_with(parent: int) -> None:
+    """End this process and its children when another ends, however it ends."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def require_memory(n_bytes: float, remedy: str) -> None:

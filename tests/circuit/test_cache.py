@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -81,6 +82,14 @@ def test_a_flag_that_the_compiler_rejects_is_dropped(tmp_path, monkeypatch):
     flags = find_compiler().probe_flags()
     assert "-ffast-math" in flags
     assert "-march=native" not in flags
+
+
+@pytest.mark.parametrize("spelling", ["{}", '"{}" -w'])
+def test_the_compilers_path_may_have_spaces_and_backslashes(tmp_path, monkeypatch, spelling):
+    compiler = tmp_path / "Program Files\\bin\\c++"
+    compiler.symlink_to(shutil.which("c++"))
+    monkeypatch.setenv("CXX", spelling.format(compiler))
+    assert find_compiler().command[0] == str(compiler)
 
 
 def test_the_inline_exp_and_log_match_the_library(tmp_path, root):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pwrl
+from pwrl._streams import Party
 from pwrl.experiments.running.comparison import as_algorithm
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.simulation import run
@@ -255,7 +256,12 @@ def one_step_errors(experiment, result):
         agent.variance[1:] = circuit.variance[:-1]
     prior, action, successor = algorithm.prior.values, circuit.choice.values, None
     if experiment.task._world:
-        draws = {k: v[0] for k, v in experiment.draw(range(1), range(len(action))).items()}
+        draws = {
+            k: v[0]
+            for k, v in experiment.draw(
+                Party(experiment.seed, range(1), slice(1)), range(len(action))
+            ).items()
+        }
         move = experiment.task._move(circuit.cell.values, prior, action, draws)
         successor = Successor(move["next_prior"], move["terminated"], experiment.task.gamma)
     with np.errstate(all="ignore"):

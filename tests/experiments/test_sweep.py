@@ -1,4 +1,5 @@
 import errno
+import itertools
 import os
 import signal
 import subprocess
@@ -9,16 +10,21 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 
 import pwrl
+from pwrl._streams import batches
+from pwrl.experiments.running.points import as_simulation
 
 TASK = pwrl.Bandit(trials=30)
 GRID = {"over": {"task.rho": [0.6, 0.9], "engine": ["circuit", "algorithm"]}, "seeds": [3, 4]}
 SLOW = """
 engine = "algorithm"
-seeds = 12
 keep = []
 task.trials = 5000
+sweep."learner.q0" = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
 """
 
 
@@ -34,6 +40,43 @@ def serial():
 def test_each_point_is_the_simulation_with_its_parameters(serial):
     point = serial.sel(task_rho=0.9, engine="circuit", seed=4)
     np.testing.assert_array_equal(point.q, pwrl.simulate(pwrl.Bandit(trials=30, rho=0.9), seed=4).q)
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        (TASK, {"circuit": pwrl.PhysiologicalCircuit(warm_up=3), "record": pwrl.Recording([2])}),
+        (pwrl.Gridworld(map="S.\nDG", episodes=3), {"engine": "algorithm"}),
+    ],
+)
+def test_seeds_that_run_side_by_side_give_what_each_gives_alone(task, options):
+    result = pwrl.sweep(task, over={}, seeds=range(5, 17), subjects=3, workers=1, **options)
+    for seed in (5, 14, 16):
+        alone = pwrl.simulate(task, subjects=3, seed=seed, **options)
+        xr.testing.assert_allclose(as_simulation(result.sel(seed=seed)), alone, atol=1e-9)
+
+
+def test_one_seeds_failure_spares_those_beside_it():
+    circuit = pwrl.circuit.CustomCircuit().add(
+        pwrl.circuit.Phase("only", 1),
+        pwrl.circuit.Readout("posterior", "prior"),
+        pwrl.circuit.Plasticity("q", "q + 0 * prior * chosen", start="q0"),
+        pwrl.circuit.Check("rich", "reward > 6", "the reward was high", "Pay less."),
+    )
+    task = pwrl.Bandit(trials=1)
+    rewards = pwrl.sweep(task, over={}, seeds=12, engine="algorithm").reward.squeeze()
+    result = pwrl.sweep(task, over={}, seeds=12, circuit=circuit)
+    assert 0 < (rewards > 6).sum() < 12
+    np.testing.assert_array_equal(result.failure != "", rewards > 6)
+
+
+@given(st.lists(st.integers(0, 99), unique=True), st.integers(1, 9), st.integers(1, 9))
+def test_batches_hold_everyone_once_in_order_and_are_full(seeds, n_subjects, width):
+    dealt = list(batches(seeds, range(n_subjects), width))
+    everyone = [(x.seed, subject) for batch in dealt for x in batch for subject in x.subjects]
+    assert everyone == list(itertools.product(seeds, range(n_subjects)))
+    for batch in dealt[:-1]:
+        assert [n for x in batch for n in range(width)[x.places]] == list(range(width))
 
 
 def test_the_number_of_workers_changes_nothing_and_none_is_left(serial):
@@ -129,8 +172,8 @@ def test_an_interrupted_command_leaves_no_process_and_resumes(tmp_path, blow, st
     assert 0 < len(done) < 12
     subprocess.run(command, cwd=tmp_path, check=True)
     assert done.items() <= stamps(tmp_path).items()
-    last = pwrl.simulate(pwrl.Bandit(trials=5000), engine="algorithm", seed=11)
-    np.testing.assert_array_equal(pwrl.load(tmp_path / "sweep.nc").final_q[-1], last.final_q)
+    last = pwrl.simulate(pwrl.Bandit(trials=5000), pwrl.Learner(q0=11), engine="algorithm")
+    np.testing.assert_array_equal(pwrl.load(tmp_path / "sweep.nc").final_q[-1, 0], last.final_q)
 
 
 def test_a_failing_point_is_recorded_and_the_rest_go_on():

@@ -1,87 +1,134 @@
-{# ALLOWS_SCALAR_WRITE #}
-{% extends 'common_group.cpp' %}
+// A circuit's whole run: `main VALUES SAMPLES` reads every table and variable from one file, and
+// writes the samples of the state to another. It is compiled twice, once with -DSTEPPING.
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+{% include "inline_math.cpp" %}
 
-{% block extra_headers %}
-{% include 'inline_math.cpp' %}
-{% endblock %}
+#ifdef STEPPING
+#define SHARED alignas(64)
+#else
+#define SHARED extern
+#endif
+// The spare cache line keeps arrays from lying a multiple of 4 kB apart, which stalls a processor.
+{% for name, length in lengths.items() %}
+SHARED double {{array(name)}}[{{length + 8 * (length % 16 == 0)}}];
+{% endfor %}
 
-{% block maincode %}
-{% macro at(name) %}_ptr{{arrays[name]}}{% endmacro %}
-{% macro whole(name) %}(int64_t){{at(name)}}[0]{% endmacro %}
-{% macro run(stage) %}
-{% for block in loops[stage] %}
-{% if block.when %}if ({{at(block.when)}}[0] != 0){% endif %}
-{
-    {{scalar_code[block.name]|autoindent}}
+namespace {
+const double pwrl_step = 1;
+inline int int_(double x) { return x; }
+inline double int_(bool x) { return x ? 1. : 0.; }  // a plain cast would not be vectorised
+inline int int_(int x) { return x; }
+{{support}}
+}
+
+{% macro whole(name) %}(int64_t){{array(name)}}[0]{% endmacro %}
+{% macro run(block) %}
+{% if block.when %}if ({{array(block.when)}}[0] != 0) {% endif %}{
+    {{block.scalar_code|indent(4)}}
     {% for axis in block.axes %}
-    {% if stage != "stepping" %}
-    #pragma GCC unroll 1
+    {% if "subject" in block.axes[:loop.index0] %}
+    #pragma GCC unroll {{sizes[axis]}}
     {% endif %}
     for (int _{{axis}} = 0; _{{axis}} < {{sizes[axis]}}; _{{axis}}++)
     {% endfor %}
     {
-        {% for scope, index in indices.items() if scope|reject("in", block.axes)|list == [] %}
-        const int {{index}} = {{ "(" * scope|length }}0{% for axis in scope %} * {{sizes[axis]}} + _{{axis}}){% endfor %};
-        {% endfor %}
-        {{vector_code[block.name]|autoindent}}
+        {{block.vector_code|indent(8)}}
     }
 }
-{% endfor %}
-{% endmacro %}
+{%- endmacro %}
+#ifdef STEPPING
+void advance(int64_t steps)
 {
-    // Private copies tell the compiler that the arrays are aligned and do not overlap. The spare
-    // cache line keeps arrays from lying a multiple of 4 kB apart, which stalls a processor.
-    {% for name, length in lengths.items() %}
-    alignas(64) static double {{at(name)}}[{{length}} + {{8 * (length % 16 == 0)}}];
-    std::memcpy({{at(name)}}, {{arrays[name]}}, {{8 * length}});
+    {% for line in lines.values() %}
+    const int size{{loop.index}} = {{whole(line.size)}};
+    int head{{loop.index}} = {{whole(line.head)}};
+    int past{{loop.index}} = (head{{loop.index}} + size{{loop.index}} - {{whole(line.steps)}}) % size{{loop.index}};
     {% endfor %}
-    static std::ofstream _files[{{state|length}}];
-    {% for name in state %}
-    _files[{{loop.index0}}].open(results_dir + "sample{{loop.index0}}", std::ios::binary);
-    {% endfor %}
-
-    const int64_t _tick = {{whole("pwrl_tick_steps")}};
-    for (int64_t _elapsed = 0;; _elapsed += _tick)
-    {
-        // Functions of their own, as compilers slow down more than in proportion to a long one.
-        [&]() __attribute__((noinline)) { {{run("closing")}} }();
-        if (_elapsed % {{whole("pwrl_sample_steps")}} == 0)
-        {
-            {% for name in state %}
-            if (_elapsed % {{whole(name + "__every")}} == 0)
-            {
-                // By way of Brian2's array, so that no private address leaves this function.
-                std::memcpy({{arrays[name]}}, {{at(name)}}, {{8 * lengths[name]}});
-                _files[{{loop.index0}}].write((const char *){{arrays[name]}}, {{8 * lengths[name]}});
-            }
-            {% endfor %}
-        }
-        if (_elapsed == {{whole("pwrl_run_steps")}}) break;
-        [&]() __attribute__((noinline)) { {{run("opening")}} }();
-
-        {% for line in lines.values() %}
-        const int _size{{loop.index}} = {{whole(line.size)}};
-        int _head{{loop.index}} = {{whole(line.head)}};
-        int _past{{loop.index}} = (_head{{loop.index}} + _size{{loop.index}} - {{whole(line.steps)}}) % _size{{loop.index}};
-        {% endfor %}
-        for (int64_t _step = 0; _step < _tick; _step++)
-        {
-            {% for name, line in lines.items() %}
-            _head{{loop.index}} = _head{{loop.index}} + 1 < _size{{loop.index}} ? _head{{loop.index}} + 1 : 0;
-            _past{{loop.index}} = _past{{loop.index}} + 1 < _size{{loop.index}} ? _past{{loop.index}} + 1 : 0;
-            for (int _unit = 0; _unit < {{lengths[name]}}; _unit++)
-                {{at(line.ring)}}[_head{{loop.index}} * {{lengths[name]}} + _unit] = {{at(line.source)}}[_unit];
-            // Within the step, what arrives is read straight from the ring.
-            const double *{{at(name)}} = {{at(line.ring)}} + _past{{loop.index}} * {{lengths[name]}};
-            {% endfor %}
-            {{run("stepping")}}
-        }
+    while (steps--) {
         {% for name, line in lines.items() %}
-        {{at(line.head)}}[0] = _head{{loop.index}};
-        std::memcpy({{at(name)}}, {{at(line.ring)}} + _past{{loop.index}} * {{lengths[name]}}, {{8 * lengths[name]}});
+        head{{loop.index}} = head{{loop.index}} + 1 < size{{loop.index}} ? head{{loop.index}} + 1 : 0;
+        past{{loop.index}} = past{{loop.index}} + 1 < size{{loop.index}} ? past{{loop.index}} + 1 : 0;
+        for (int unit = 0; unit < {{lengths[name]}}; unit++)
+            {{array(line.ring)}}[head{{loop.index}} * {{lengths[name]}} + unit] = {{array(line.source)}}[unit];
+        // Within the step, what arrives is read straight from the ring.
+        const double *{{array(name)}} = {{array(line.ring)}} + past{{loop.index}} * {{lengths[name]}};
+        {% endfor %}
+        {% for block in loops.stepping %}
+        {{run(block)|indent(8)}}
         {% endfor %}
     }
-    for (std::ofstream &_file : _files) _file.close();
-    std::_Exit(0);  // Brian2 would go on to write every array to a file of its own
+    {% for name, line in lines.items() %}
+    {{array(line.head)}}[0] = head{{loop.index}};
+    std::memcpy({{array(name)}}, {{array(line.ring)}} + past{{loop.index}} * {{lengths[name]}}, {{8 * lengths[name]}});
+    {% endfor %}
 }
-{% endblock %}
+#else
+{% include "lifeline.cpp" %}
+
+void advance(int64_t steps);
+
+{% for stage in ("closing", "opening") %}
+static void {{stage}}()
+{
+    {% for block in loops[stage] %}
+    {{run(block)|indent(4)}}
+    {% endfor %}
+}
+
+{% endfor %}
+static struct { double *values; size_t length; } given[] = {
+    {% for name in given %}
+    { {{array(name)}}, {{lengths[name]}} },
+    {% endfor %}
+};
+static struct { double *values; size_t length; double *every, *samples; int64_t count; } state[] = {
+    {% for name in state %}
+    { {{array(name)}}, {{lengths[name]}}, {{array(name + "__every")}} },
+    {% endfor %}
+};
+
+// Take the samples that are due, and return when the next one is.
+static int64_t sample(int64_t elapsed)
+{
+    int64_t next = INT64_MAX;
+    for (auto &x : state) {
+        if (elapsed == x.count * (int64_t)*x.every)
+            std::memcpy(x.samples + x.count++ * x.length, x.values, 8 * x.length);
+        next = std::min(next, x.count * (int64_t)*x.every);
+    }
+    return next;
+}
+
+static void require(bool done, const char *what)
+{
+    if (!done) std::perror(what), std::_Exit(1);
+}
+
+int main(int, char **paths)
+{
+    FILE *in = std::fopen(paths[1], "rb"), *out = std::fopen(paths[2], "wb");
+    require(in && out, "Cannot open the circuit's files");
+    for (auto &x : given) require(std::fread(x.values, 8, x.length, in) == x.length, paths[1]);
+    const int64_t end = {{whole("pwrl_run_steps")}};
+    for (auto &x : state) x.samples = new double[(end / (int64_t)*x.every + 1) * x.length];
+
+    for (int64_t elapsed = 0, tick = 0;;) {
+        if (elapsed == tick) closing();
+        const int64_t due = sample(elapsed);
+        if (elapsed == end) break;
+        if (elapsed == tick) {
+            opening();
+            tick += {{whole("pwrl_next")}} - {{whole("pwrl_now")}};
+        }
+        const int64_t steps = std::min(tick, due) - elapsed;
+        advance(steps);
+        elapsed += steps;
+    }
+    for (auto &x : state) std::fwrite(x.samples, 8 * x.length, x.count, out);
+    std::fclose(out);
+    std::_Exit(0);  // an orderly exit could wait for the thread that reads standard input
+}
+#endif

@@ -1,5 +1,6 @@
 """Make sure that Ctrl-C and SIGTERM stop a command."""
 
+import _thread
 import gc
 import os
 import signal
@@ -8,6 +9,13 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+
+def _signal_again() -> None:
+    if sys.platform == "win32":  # where SIGTERM from outside ends a process outright
+        _thread.interrupt_main(signal.SIGTERM)
+    else:
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 @contextmanager
@@ -19,7 +27,7 @@ def interruptible() -> Iterator[None]:
     def retry(lost: "sys.UnraisableHookArgs") -> None:
         # Python drops what a finaliser raises. This hook cannot raise either, hence the delay.
         if lost.exc_type is KeyboardInterrupt:
-            retries.append(threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)))
+            retries.append(threading.Timer(0.05, _signal_again))
             retries[-1].start()
         else:
             usual_hook(lost)

@@ -1,0 +1,87 @@
+"""Order a structure's statements into the loops of the fused layout."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import brian2 as b2
+
+from pwrl.circuit.backend.optimising import update_order
+from pwrl.circuit.backend.structure import Assignment, Structure
+from pwrl.circuit.backend.wiring import label, spell
+from pwrl.circuit.description.expressions import Scope, channels, substitute
+
+_JOINED = 12  # updates in one loop: enough to overlap their latencies, few enough to vectorise
+_UNROLLED = 2  # channels
+_ACCUMULATE = {"total": ("0", "{0} + ({1})"), "least": ("1e300", "minimum({0}, {1})")}
+
+
+@dataclass
+class Loop:
+    """Brian2 statements that run for each unit of a scope, unless the variable `when` is 0."""
+
+    axes: Scope
+    when: str | None
+    lines: list[str] = field(default_factory=list)
+
+
+class Loops:
+    def __init__(self, structure: Structure) -> None:
+        self._structure = structure
+        self.stages: dict[str, list[Loop]] = {"closing": [], "opening": [], "stepping": []}
+        self._add_assignments("closing", structure.closing)
+        self._add_assignments("opening", structure.opening)
+        self._add_slopes()
+        self._add_assignments("stepping", structure.stepping)
+        # A few channels go inside the loop over subjects, so that what they share is loaded once.
+        for loop in self.stages["stepping"]:
+            inner = channels(loop.axes)
+            if (
+                inner != loop.axes
+                and structure.size(inner) <= _UNROLLED < structure.sizes["subject"]
+            ):
+                loop.axes = ("subject", *inner)
+
+    def _add(self, stage: str, axes: Scope, code: str, when: str | None, joins: bool) -> None:
+        loops = self.stages[stage]
+        if not (joins and loops and (loops[-1].axes, loops[-1].when) == (axes, when)):
+            loops.append(Loop(axes, when))
+        loops[-1].lines.append(code)
+
+    def _assign(self, stage: str, axes: Scope, x: Assignment, joins: bool) -> None:
+        code = spell(self._structure, f"{x.target} = {x.expression}")
+        self._add(stage, axes, code, x.when, joins)
+
+    def _add_poolings(self, stage: str, names: Iterable[str], when: str | None) -> None:
+        """Compute poolings that do not depend on each other."""
+        s = self._structure
+        poolings = sorted(((name, s.poolings[name]) for name in names), key=lambda x: x[1].over)
+        for name, pooling in poolings:
+            empty = _ACCUMULATE[pooling.operation][0]
+            self._assign(stage, s.scopes[name], Assignment(name, empty, when), joins=True)
+        for number, (name, pooling) in enumerate(poolings):
+            combined = _ACCUMULATE[pooling.operation][1].format(name, pooling.expression)
+            self._assign(stage, pooling.over, Assignment(name, combined, when), joins=number > 0)
+
+    def _add_assignments(self, stage: str, assignments: Iterable[Assignment]) -> None:
+        for x in assignments:
+            needed = list(self._structure.needed(x.expression))
+            for name in needed:
+                self._add_poolings(stage, [name], x.when)
+            self._assign(stage, self._structure.scopes[x.target], x, joins=not needed)
+
+    def _add_slopes(self) -> None:
+        s = self._structure
+        expressions = [*s.slopes.values(), *(x.expression for x in s.preparing)]
+        waiting = list(dict.fromkeys(s.needed(" ".join(expressions))))
+        while waiting:
+            ready = [x for x in waiting if not {*s.needed(s.poolings[x].expression)} & {*waiting}]
+            self._add_poolings("stepping", ready, None)
+            waiting = [name for name in waiting if name not in ready]
+        for x in s.preparing:
+            self._assign("stepping", s.scopes[x.target], x, joins=False)
+        for number, names in enumerate(update_order(s)):
+            equations = "\n".join(f"d{label(x)}/dt = {spell(s, s.slopes[x])} : 1" for x in names)
+            code = substitute(b2.euler(b2.Equations(equations)), {"dt": label("dt")})
+            gate = s.gates.get(names[0]) if len(names) == 1 else None
+            joins = number > 0 and len(self.stages["stepping"][-1].lines) < _JOINED
+            self._add("stepping", s.scopes[names[0]], code, gate, joins)
