@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint figures benchmark
+.PHONY: demo test lint docs figures gallery benchmark
 
 demo: .venv/installed
 	$(BIN)/pwrl compare
@@ -15,12 +15,19 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: .venv/installed-dev
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --keep-going docs build/site
+
 figures: .venv/installed
 	$(BIN)/pwrl figures
 
+gallery: demo figures
+	$(BIN)/python docs/refresh.py results/compare results/figures
+
 # ANNarchy looks for its build tools on the path.
 benchmark: .venv/installed-benchmark
-	PATH="$(CURDIR)/$(BIN):$$PATH" python benchmarks/run.py
+	PATH="$(CURDIR)/$(BIN):$$PATH" python benchmarks/run.py $(AGAINST)
+	$(BIN)/python benchmarks/realism.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

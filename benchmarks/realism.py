@@ -1,31 +1,47 @@
-"""Time delays and the physiological circuit against the plain ideal run, on one core."""
+"""Time delays, physiology, a user's circuit and a sweep against the plain run, on one core."""
 
 import itertools
 import time
+from functools import partial
 
 import pwrl
+from pwrl.circuit import CustomCircuit, Phase, Plasticity, Readout
 
 LOOP = ("cortex", "striatum", "output", "thalamus", "cortex")
 DELAYED = [f"{a}->{b}" for a, b in itertools.pairwise(LOOP)]
 DELAYED += ["cortex->stn", "stn->gp", "gp->stn", "stn->output"]
-CASES = {
-    "ideal": {},
-    "eight delays": {"interventions": [pwrl.Delay(name, 0.5) for name in DELAYED]},
-    "physiological": {"circuit": pwrl.PhysiologicalCircuit(warm_up=0)},
-}
 ROUNDS = 4  # the first compiles
 
 
-def seconds(subjects: int, trials: int, options: dict) -> float:
+def own_copy() -> CustomCircuit:
+    """The ideal circuit's parts, but for those that the task gives any circuit, as a user's own."""
+    least = (Phase("a", 1), Readout("posterior", "prior"), Plasticity("q", "q", start="q0"))
+    given = pwrl.describe(pwrl.Bandit(), circuit=CustomCircuit().add(*least)).keys()
+    parts = pwrl.describe(pwrl.Bandit())
+    return CustomCircuit().add(*(parts[x] for x in parts if x not in given - {"posterior", "q"}))
+
+
+def cases(subjects: int) -> dict[str, partial]:
+    plain = partial(pwrl.simulate, subjects=subjects)
+    return {
+        "ideal": plain,
+        "eight delays": partial(plain, interventions=[pwrl.Delay(name, 0.5) for name in DELAYED]),
+        "physiological": partial(plain, circuit=pwrl.PhysiologicalCircuit(warm_up=0)),
+        "own circuit": partial(plain, circuit=own_copy()),
+        "as seeds": partial(pwrl.sweep, over={}, seeds=subjects),
+    }
+
+
+def seconds(run: partial, trials: int) -> float:
     start = time.perf_counter()
-    task = pwrl.Bandit(trials=trials)
-    pwrl.simulate(task, subjects=subjects, keep=[], workers=1, progress=False, **options)
+    run(pwrl.Bandit(trials=trials), keep=[], workers=1, progress=False)
     return time.perf_counter() - start
 
 
 if __name__ == "__main__":
-    for size in ((1, 5000), (256, 200)):
-        rounds = [{name: seconds(*size, x) for name, x in CASES.items()} for _ in range(ROUNDS)]
-        best = {name: min(times[name] for times in rounds) for name in CASES}
+    for subjects, trials in ((1, 5000), (64, 2000), (256, 200)):
+        runs = cases(subjects)
+        rounds = [{name: seconds(x, trials) for name, x in runs.items()} for _ in range(ROUNDS)]
+        best = {name: min(times[name] for times in rounds) for name in runs}
         ratios = ", ".join(f"{name} {x / best['ideal']:.2f}" for name, x in best.items())
-        print(f"{size[0]} subject(s), {size[1]} trials: {best['ideal']:.2f} s; {ratios}")
+        print(f"{subjects} subject(s), {trials} trials: {best['ideal']:.2f} s; {ratios}")

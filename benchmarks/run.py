@@ -1,7 +1,8 @@
 """Run the same circuit in pwrl, BrainPy and ANNarchy, side by side, and print Markdown tables.
 
 Needs Linux, two cores, and the `benchmark` extra. Every figure that is compared comes from this
-one run; the engines take turns, round after round, and each keeps its best time.
+one run; the engines take turns, round after round, and each keeps its best time. An argument
+names another checkout of pwrl, which then runs the ideal circuit too.
 """
 
 import json
@@ -19,12 +20,18 @@ import psutil
 from workload import Workload
 
 ENGINES = ("pwrl", "brainpy", "annarchy")
-CASES = [Workload(1, 2, 5000), Workload(256, 2, 300), Workload(4096, 2, 100), Workload(1, 60, 2000)]
+CASES = [
+    Workload(1, 2, 5000),
+    Workload(1, 60, 1000),
+    Workload(256, 2, 300),
+    Workload(4096, 2, 50),
+    Workload(256, 2, 100, "physiological"),
+]
 SCALING = {
-    "base": (Workload(128, 2, 500), 1),
-    "ten times the trials": (Workload(128, 2, 5000), 1),
-    "ten times the subjects": (Workload(1280, 2, 500), 1),
-    "the same on two cores": (Workload(1280, 2, 500), 2),
+    "base": (Workload(128, 2, 300), 1),
+    "ten times the trials": (Workload(128, 2, 3000), 1),
+    "ten times the subjects": (Workload(1280, 2, 300), 1),
+    "the same on two cores": (Workload(1280, 2, 300), 2),
 }
 ROUNDS = 5
 
@@ -33,10 +40,13 @@ class Engine:
     """A `measure.py` process, with the largest memory that it and its children have held."""
 
     def __init__(self, name: str, workload: Workload, cores: int, cache: str) -> None:
-        sizes = (cores, workload.subjects, workload.states, workload.trials)
+        env = os.environ | {"PWRL_CACHE": cache}
+        if name not in ENGINES:
+            name, env["PYTHONPATH"] = "pwrl", str(Path(name, "src").resolve())
+        sizes = (cores, workload.circuit, workload.subjects, workload.states, workload.trials)
         command = [sys.executable, Path(__file__).with_name("measure.py"), name, *map(str, sizes)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        self.process = psutil.Popen(command, env=os.environ | {"PWRL_CACHE": cache}, **pipes)
+        self.process = psutil.Popen(command, env=env, **pipes)
         self.set_up = self._answer()["seconds"]
         self.seconds, self.megabytes = np.inf, 0.0
 
@@ -54,24 +64,38 @@ class Engine:
         return json.loads(next(line for line in self.process.stdout if line.startswith("{")))
 
 
-def race(engines: list[Engine]) -> None:
-    for _ in range(ROUNDS):
+def race(engines: list[Engine], rounds: int = ROUNDS) -> None:
+    for _ in range(rounds):
         for engine in engines:
             engine.run()
     for engine in engines:
         engine.process.communicate()
 
 
-def compare_peers(cache: str) -> None:
-    print("| subjects | states | engine | million steps/s | set-up (s) | peak MB | pwrl's lead |")
-    print("|---|---|---|---|---|---|---|")
+def check_agreement(engines: list[Engine], workload: Workload, cache: str) -> None:
+    """Each engine has its own noise, so they can agree exactly only without it."""
+    if workload.circuit == "physiological":
+        means = [engine.q.mean(0) for engine in engines]
+        np.testing.assert_allclose(means, [means[0]] * len(means), rtol=0, atol=0.05)
+        engines = [Engine(name, Workload(4, 2, 20, "noiseless"), 1, cache) for name in ENGINES]
+        race(engines, rounds=1)
+    for engine in engines:
+        np.testing.assert_allclose(engine.q, engines[0].q, rtol=0, atol=1e-6)
+
+
+def compare_peers(cache: str, checkouts: list[str]) -> None:
+    print(
+        "| circuit | subjects | states | engine | million steps/s | set-up (s) | peak MB "
+        "| pwrl's lead |\n|---|---|---|---|---|---|---|---|"
+    )
     for workload in CASES:
-        engines = [Engine(name, workload, 1, cache) for name in ENGINES]
+        names = [*ENGINES, *(checkouts if workload.circuit == "ideal" else ())]
+        engines = [Engine(name, workload, 1, cache) for name in names]
         race(engines)
-        for name, engine in zip(ENGINES, engines, strict=True):
-            np.testing.assert_allclose(engine.q, engines[0].q, rtol=0, atol=1e-6, err_msg=name)
+        check_agreement(engines, workload, cache)
+        for name, engine in zip(names, engines, strict=True):
             print(
-                f"| {workload.subjects:,} | {workload.states} | {name} "
+                f"| {workload.circuit} | {workload.subjects:,} | {workload.states} | {name} "
                 f"| {workload.steps / engine.seconds / 1e6:.2f} | {engine.set_up:.1f} "
                 f"| {engine.megabytes:.0f} | {engine.seconds / engines[0].seconds:.2f} |",
                 flush=True,
@@ -97,5 +121,5 @@ def scale(cache: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as empty_cache:
-        compare_peers(empty_cache)
+        compare_peers(empty_cache, sys.argv[1:])
         scale(empty_cache)

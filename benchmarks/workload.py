@@ -1,4 +1,4 @@
-"""The trials that every engine runs: the default bandit, PWRL and circuit."""
+"""The trials that every engine runs: the default bandit, PWRL and circuits."""
 
 from dataclasses import dataclass
 
@@ -25,18 +25,25 @@ class Workload:
     subjects: int
     states: int
     trials: int
+    circuit: str = "ideal"  # or "physiological", or "noiseless": that without noise and mismatch
 
     @property
     def steps(self) -> int:
         """Euler steps of one subject's circuit, summed over subjects."""
-        return self.subjects * self.trials * sum(PHASE_STEPS.values())
+        return (
+            self.subjects
+            * self.trials
+            * (sum(PHASE_STEPS.values()) if self.circuit == "ideal" else 1450)
+        )
 
     def simulate(self, engine: str, keep: tuple[str, ...] = ()):
         task = pwrl.Bandit(means=np.linspace(6, 2, self.states), trials=self.trials)
         learner = pwrl.Learner(alpha=ALPHA, q0=Q0)
-        return pwrl.simulate(
-            task, learner, engine=engine, subjects=self.subjects, keep=keep, progress=False
-        )
+        options = {"engine": engine, "subjects": self.subjects, "keep": keep, "progress": False}
+        if self.circuit != "ideal":
+            off = {"neurons": 0, "mismatch": 0} if self.circuit == "noiseless" else {}
+            options["circuit"] = pwrl.PhysiologicalCircuit(warm_up=0, **off)
+        return pwrl.simulate(task, learner, **options)
 
     def inputs(self) -> tuple[np.ndarray, np.ndarray]:
         """Priors by (trial, state, subject) and rewards by (trial, subject)."""

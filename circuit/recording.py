@@ -20,7 +20,7 @@ class Recording(Checked):
     populations: Sequence[str] | None = several(None)
     interval: float | None = number(None, above=0)
 
-    def steps(self, description: Description) -> int:
+    def _steps(self, description: Description) -> int:
         """The time steps from one sample to the next."""
         if self.interval is None:
             return math.gcd(description.trial_steps, max(1, round(2 / description.dt)))

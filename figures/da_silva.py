@@ -99,8 +99,8 @@ def exploration(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def q_distributions(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         "The first run of Q-value sampling that ends on the best route. a: in each cell, the four "
-        "actions' learned means with two sd either side, on an axis from −60 (bottom) to 60 (top); "
-        "black ticks are Q*. b: the same means against Q*."
+        "actions' learned means with two sd either side, on an axis from −60 (bottom) to 60 (top) "
+        "and cut at ±54; black ticks are Q*. b: the same means against Q*."
     )
     all_axes = grid, scatter = panels(axes, "ab", 183, 84, note, width_ratios=(2.4, 1))
     plot_map(grid, result, np.zeros(result.sizes["state"]), cmap="Greys", vmin=0, vmax=1)
@@ -112,9 +112,11 @@ def q_distributions(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     for action, name in enumerate(result["action_name"].to_numpy()):
         own, colour = live.isel(action=action), f"C{action}"
         x = own["column"] + 0.16 * (action - 1.2)
-        grid.errorbar(
-            x, own["row"] - own["q"] / 120, own["sd"] / 60, fmt=".", color=colour, elinewidth=0.7
+        low, mean, high = (
+            own["row"] - (own["q"] + n * own["sd"]).clip(-54, 54) / 120 for n in (-2, 0, 2)
         )
+        grid.vlines(x, low, high, color=colour, linewidth=0.7)
+        grid.plot(x, mean, ".", color=colour)
         grid.plot(x, own["row"] - own["optimal_q"] / 120, "_", color="black", markersize=4)
         scatter.plot(own["optimal_q"], own["q"], color=colour, label=name, **CIRCUIT)
     scatter.axline((0, 0), slope=1, **TRUTH)
@@ -203,7 +205,8 @@ def regret(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         ax.set(xlabel="episode", ylabel="cumulative regret (thousands)", title=title)
     if result["episode"][-1] == 5000:
         for number, published in enumerate(result["published"].to_numpy()):
-            all_axes[0].plot(5100, published / 1000, "*", color=f"C{number}", markersize=5)
+            x = 5150 + 200 * (number == 3)  # or the last two would overlap
+            all_axes[0].plot(x, published / 1000, "*", color=f"C{number}", markersize=5)
     all_axes[0].set_ylim(all_axes[1].get_ylim())
     all_axes[0].legend(loc="upper left")
     return all_axes

@@ -13,7 +13,7 @@ from pwrl.figures.style import CIRCUIT, LEARNERS, TRUTH, GivenAxes, grid_of_pane
 
 def _names(result: xr.Dataset) -> list[str]:
     names = (LEARNERS.get(name, (name,))[0] for name in result["learner"].to_numpy())
-    return [name.replace(" ", "\n", 1).replace("+", "\n+").replace("$", r"\$") for name in names]
+    return [name.replace("+", " +").replace("$", r"\$") for name in names]
 
 
 def _looks(result: xr.Dataset) -> list[tuple[str, Any]]:
@@ -32,7 +32,7 @@ def comparison(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         "reward. b: each point is a subject, against the learner that is best in a; bars are "
         "medians. c: among the learners; a tie counts for none."
     )
-    names = [name.replace("\n", " ") for name in _names(result)]
+    names = _names(result)
     colours, learners = [colour for colour, _ in _looks(result)], result["bic"].to_numpy().T
     excess = learners
     if "baseline" in result.dims:
@@ -84,9 +84,7 @@ def predictive(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         for curve, name, (colour, line) in zip(
             own["predicted"], _names(result), _looks(result), strict=True
         ):
-            ax.plot(
-                own["position"], curve, color=colour, linestyle=line, label=name.replace("\n", " ")
-            )
+            ax.plot(own["position"], curve, color=colour, linestyle=line, label=name)
         ax.set(title=f"{level} confidence", ylabel="share of better choices", ylim=(0.2, 1.02))
     if axes is None:
         entries = all_axes[0].get_legend_handles_labels()
@@ -108,8 +106,9 @@ def recovery(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     matrix.imshow(share, cmap="Greys", vmin=0, vmax=2, aspect="auto")
     for (row, column), value in np.ndenumerate(share):
         matrix.text(column, row, f"{value:.0%}", ha="center", va="center")
-    matrix.set_xticks(range(len(share)), _names(result), rotation=90)
-    matrix.set_yticks(range(len(share)), _names(result))
+    names = [name.replace(" +", "\n+").replace(" ", "\n", 1) for name in _names(result)]
+    matrix.set_xticks(range(len(share)), names, rotation=90)
+    matrix.set_yticks(range(len(share)), names)
     matrix.set(xlabel="best fit", ylabel="simulated from")
     for label, rule, (colour, _) in zip(
         matrix.get_yticklabels(), result["learner"].to_numpy(), _looks(result), strict=True

@@ -1,5 +1,6 @@
 """One look for every figure. Nothing here touches pyplot or matplotlib's global settings."""
 
+import io
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -45,6 +46,15 @@ VALUE = "value Q (reward units)"
 GivenAxes = Sequence[Axes] | Axes | None
 
 
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows a plain Figure only once pyplot has been used in it."""
+        picture = io.BytesIO()
+        with style():
+            self.savefig(picture, format="png", dpi=130)
+        return picture.getvalue()
+
+
 def circuit_marks(**changes: Any) -> Look:
     return CIRCUIT | changes
 
@@ -66,7 +76,7 @@ def panels(
         if len(given) != len(letters):
             raise InputError(f"This figure needs {len(letters)} axes, not {len(given)}.")
         return given
-    figure = Figure((width / 25.4, height / 25.4), layout="constrained")
+    figure = _Figure((width / 25.4, height / 25.4), layout="constrained")
     mosaic = figure.subplot_mosaic(layout, **grid)
     figure.supxlabel(textwrap.fill(note, int(0.86 * width)), color="0.25")
     for letter, panel in mosaic.items() if len(letters) > 1 else ():

@@ -1,6 +1,8 @@
 import re
 import tomllib
 
+import nbclient
+import nbformat
 import pytest
 
 from pwrl.circuit.models.surprise import SURPRISE
@@ -24,6 +26,15 @@ def test_the_examples_run(root, command, page):
     finally:
         for registry in (SURPRISE, REWARD_MODELS):
             registry.pop("laplace", None)
+
+
+def test_the_tutorial_runs_and_a_fresh_kernel_shows_its_first_figure(root, tmp_path):
+    notebook = nbformat.read(root / "docs" / "tutorial.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=tmp_path)
+    first = next(cell for cell in notebook.cells if cell.cell_type == "code")
+    assert "pyplot" not in first.source
+    assert "image/png" in first.outputs[-1].data
+    assert (tmp_path / "habenula.pdf").exists()
 
 
 def test_the_documented_configuration_is_valid(root):

@@ -1,7 +1,6 @@
 """One pass through every dependency. CI runs it on their lowest versions too."""
 
 import errno
-import fcntl
 
 import gymnasium as gym
 import numpy as np
@@ -40,6 +39,6 @@ def test_a_cache_without_locks_names_the_remedy(tmp_path, monkeypatch):
         raise OSError(errno.ENOLCK, "No locks available")
 
     monkeypatch.setenv("PWRL_CACHE", str(tmp_path))
-    monkeypatch.setattr(fcntl, "flock", no_locks)
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", no_locks)
     with pytest.raises(pwrl.PwrlError, match="Set PWRL_CACHE"):
         pwrl.simulate(pwrl.Bandit(trials=1))

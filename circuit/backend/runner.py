@@ -84,7 +84,7 @@ class Runner:
             self.recorded = recording.populations or tuple(description.all(Population))
             for name in self.recorded:
                 description.find(Population, name)
-            self._sample_steps = recording.steps(description)
+            self._sample_steps = recording._steps(description)
         self.n_times = description.trial_steps // self._sample_steps
 
     @property

@@ -170,7 +170,7 @@ class Projection(Part):
         return f"{self.source}->{self.target}"
 
     @property
-    def sign(self) -> int:
+    def _sign(self) -> int:
         """-1 if the weight is written as negative, and otherwise 1."""
         return -1 if str(self.weight).startswith("-") else 1
 

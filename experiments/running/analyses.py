@@ -21,13 +21,11 @@ Names = Sequence[str] | str | None
 def analyse(result: xr.Dataset, name: str, **options: Any) -> xr.Dataset:
     """The numbers behind one of `draw`'s views, which takes the same options.
 
-    | name | options |
-    |---|---|
-    | "aligned" | `populations`, `on` (a phase, or "response"), `window` (ms), `by`, `channel` |
-    | "spectrum" | `populations`, `phase`, `band` (Hz) |
-    | "psychometric", "chronometric" | `x`, `by` |
-    | "learning" | `variable`, `bins`, `by` |
-    | "sweep", "sweep-map" | `variable`, `x`, `by` |
+    - "aligned": `populations`, `on` (a phase, or "response"), `window` (ms), `by`, `channel`
+    - "spectrum": `populations`, `phase`, `band` (Hz)
+    - "psychometric", "chronometric": `x`, `by`
+    - "learning": `variable`, `bins`, `by`
+    - "sweep", "sweep-map": `variable`, `x`, `by`
 
     `x`, `by` and `variable` are variables of the result. A comparison gives its circuit's.
     """

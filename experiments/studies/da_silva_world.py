@@ -263,7 +263,7 @@ def gridworld_claims(result: xr.Dataset) -> list[Claim]:
             claims.append(
                 Claim(
                     f"PWRL has the {noun} ({condition})",
-                    "our hope",
+                    "in neither source",
                     "; ".join(
                         f"{x} {_show_median(runs, 1)}"
                         for x, runs in zip(("WTA", "CW", "PWRL"), values, strict=True)

@@ -32,7 +32,7 @@ def one_trial(bench: Bench) -> xr.Dataset:
     links = [
         x for x in description.all(Projection).values() if x.target in description.all(Population)
     ]
-    connections = zip(*((x.source, x.target, x.sign) for x in links), strict=True)
+    connections = zip(*((x.source, x.target, x._sign) for x in links), strict=True)
     for name, column in zip(("source", "target", "sign"), connections, strict=True):
         result[name] = ("projection", list(column))
 

@@ -1,9 +1,10 @@
 """Tasks whose trials are independent, and so can be drawn beforehand."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,12 @@ def cued_prior(cue: np.ndarray, rho: Any, n_states: int) -> np.ndarray:
 
 def pick_state(prior: np.ndarray, luck: np.ndarray) -> np.ndarray:
     return (prior.cumsum(-1)[..., :-1] < luck[..., None]).sum(-1, dtype=np.int32)
+
+
+@cache
+def _warn_once(notice: str) -> None:
+    """A task is made anew for each point of a sweep, and for each engine."""
+    logging.getLogger("pwrl").warning(notice)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +102,14 @@ class _Staged(Drawn):
     """Trials that are all alike, but for any switches of the means."""
 
     trials: int = number(2000, 1, whole=True)
+
+    def _check(self) -> None:
+        super()._check()
+        if (last := max(getattr(self, "switches", ()), default=0)) >= self.trials:
+            _warn_once(
+                f"{type(self).__name__} ends after {self.trials:,} trials, before its switch at "
+                f"{last:,}. Give it more trials, or earlier switches."
+            )
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -54,9 +54,15 @@ def test_the_users_brian_preferences_change_nothing(tmp_path, monkeypatch):
 def test_a_live_standalone_network_stays_exact_and_runs_again(tmp_path):
     run_python(
         """
-        import gc, brian2 as b2, numpy as np, pwrl
+        import gc, os, brian2 as b2, numpy as np, pwrl
         b2.set_device("cpp_standalone", build_on_run=False)
-        b2.prefs.codegen.cpp.extra_compile_args_gcc = ["-w", "-O0", "-std=c++17"]
+        # Each of Brian2's many files would parse these headers anew.
+        with open("all.h", "w") as file:
+            for name in "algorithm chrono cmath fstream iostream map random vector".split():
+                print(f"#include <{name}>", file=file)
+        flags = "-w -O0 -std=c++17"
+        assert not os.system(f"${{CXX:-g++}} {flags} -x c++-header all.h -o all.h.gch")
+        b2.prefs.codegen.cpp.extra_compile_args_gcc = [*flags.split(), "-include", "../all.h"]
         b2.prefs.devices.cpp_standalone.extra_make_args_unix = ["-j2"]
         task = pwrl.Bandit(trials=120)
         built = pwrl.build_network(task)
@@ -95,13 +101,14 @@ def test_the_internals_of_brian2_that_the_back_end_uses_are_there():
     """If this fails under a new Brian2, look at fused.py, worker.py and compiler.py."""
     run_python("""
         import inspect, brian2 as b2
+        from brian2.codegen.generators.base import CodeGenerator
         from brian2.core.variables import Variables
         from brian2.devices.cpp_standalone.device import CPPStandaloneDevice as Device
-        from brian2.groups.group import CodeRunner
         from brian2.utils import caching
-        assert {"template_kwds", "codeobj_class"} <= {*inspect.signature(CodeRunner).parameters}
+        assert "allows_scalar_write" in inspect.signature(CodeGenerator).parameters
         for owner, names in (
-            (Variables, ["add_reference", "add_auxiliary_variable", "add_array"]),
+            (Variables, ["add_reference", "add_array"]),
+            (CodeGenerator, ["translate", "determine_keywords", "get_array_name"]),
             (Device, ["apply_run_args", "get_array_name", "get_array_filename", "insert_code"]),
             (caching, ["_hashable"]),
         ):
@@ -117,7 +124,7 @@ def test_a_stopped_run_leaves_no_compiled_child(tmp_path, blow):
         "circuit = { settle = 60000, dt = 0.01 }\nrecord = { trials = [1999], interval = 100 }"
     )
     process = psutil.Popen([sys.executable, "-m", "pwrl", "simulate", "slow.toml"], cwd=tmp_path)
-    while not (children := [x for x in process.children() if x.name() == "main"]):
+    while not (children := [x for x in process.children() if x.name() == "main.exe"]):
         assert process.poll() is None
         time.sleep(0.05)
     getattr(process, blow)()

@@ -219,3 +219,19 @@ def test_a_folder_that_cannot_be_written_is_refused_before_the_run(
         *arguments.split(), "--out", "out/r.csv" if "replay" in arguments else "out"
     )
     assert (status, "out: Permission denied" in stderr) == (2, True)
+
+
+def test_a_reused_folder_keeps_no_figure_of_the_earlier_run(command, tmp_path):
+    for engine in ("circuit", "algorithm"):
+        (tmp_path / "mine.png").touch()
+        (tmp_path / "run.toml").write_text(f"engine = '{engine}'\ntask.trials = 3")
+        assert command("simulate", "run.toml", "--out", ".")[0] == 0
+        assert (tmp_path / "activity.png").exists() == (engine == "circuit")
+    assert {x.name for x in tmp_path.glob("*.p*")} == {"mine.png", "values.png", "values.pdf"}
+
+    for rule in ("pwrl", "confidence-weighted"):
+        (tmp_path / "run.toml").write_text(
+            f"learner.rule = '{rule}'\nswitching = {{trials = 4, switches = [2]}}"
+        )
+        assert command("compare", "switching", "--config", "run.toml", "--out", ".")[0] == 0
+        assert len(list(tmp_path.glob("switching-variance*"))) == 5 * (rule == "pwrl")

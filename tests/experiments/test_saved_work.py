@@ -154,7 +154,7 @@ def test_a_troubled_scheduler_gives_one_message(cluster, command, tmp_path, monk
     import distributed
 
     (tmp_path / "c.toml").write_text(
-        'engine = "algorithm"\nseeds = 30\ntask.trials = 20000\nkeep = []'
+        'engine = "algorithm"\nseeds = 30\nsubjects = 200\ntask.trials = 5000\nkeep = []'
     )
     if trouble == "stops":
         monkeypatch.setattr(

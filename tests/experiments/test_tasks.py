@@ -180,3 +180,11 @@ def test_termination_and_truncation_are_kept_apart():
 def test_bad_parameters_are_refused(make, message):
     with pytest.raises(pwrl.InputError, match=message):
         make()
+
+
+def test_a_run_that_ends_before_its_switch_says_so_once(caplog):
+    pwrl.Switching(trials=124, switches=[123])
+    assert not caplog.messages
+    pwrl.sweep(pwrl.Switching(trials=123, switches=[123]), over={}, engine="algorithm")
+    (notice,) = caplog.messages
+    assert "before its switch at 123" in notice

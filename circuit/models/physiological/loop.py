@@ -137,7 +137,7 @@ def loop(
             source, weight = nuclei[projection.source], f"{prefix}{projection.source}_{name}_weight"
             is_diffuse = projection.pattern == "pooled" and not nucleus.pooled
             threshold += (
-                projection.sign
+                projection._sign
                 * source.rest
                 / source.gain
                 * (n if projection.pattern == "pooled" else 1)
@@ -148,7 +148,7 @@ def loop(
                 projection,
                 source=prefix + projection.source,
                 target=prefix + name,
-                weight=f"{projection.sign / source.gain}" + f" * {weight}" * (not is_diffuse),
+                weight=f"{projection._sign / source.gain}" + f" * {weight}" * (not is_diffuse),
                 delay=delay(c, DELAYS[projection.name]),
                 port="diffuse" if is_diffuse else "input",
             )

@@ -10,7 +10,15 @@ from typing import Any
 from pwrl._fields import check_keys, check_number
 from pwrl._system import require_folder, write_text
 from pwrl.circuit.recording import Recording
-from pwrl.cli.common import add_circuit, add_command, add_workers, draw_all, with_circuit
+from pwrl.cli.common import (
+    add_circuit,
+    add_command,
+    add_workers,
+    discard,
+    discard_figures,
+    draw_all,
+    with_circuit,
+)
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.comparison import run_both
 from pwrl.experiments.running.config import Table, read_config, to_experiment
@@ -75,6 +83,9 @@ def compare(options: argparse.Namespace) -> int:
                 runs[name], learner=replace(learner, rule="pwrl-variance")
             )
         facts = [_run(name, stem, experiment, options) for stem, experiment in runs.items()]
+        if name == "switching" and len(runs) == 1:
+            discard(options.out, ["switching-variance"], ".nc")
+            discard_figures(options.out, "comparison", "switching-variance-")
         summary[name] = {key: max(fact[key] for fact in facts) for key in _ERRORS}
         summary[name] |= {
             "passed": all(fact["passed"] for fact in facts),
@@ -85,6 +96,8 @@ def compare(options: argparse.Namespace) -> int:
             summary[name] |= _drive_apart(
                 replace(runs[name], subjects=n_curves), summary[name], options
             )
+        elif name == "gridworld":
+            discard(options.out, ["gridworld-curves"], ".nc", ".pdf", ".png")
     write_text(options.out / "summary.json", json.dumps(summary, indent=2) + "\n")
     print(f"Datasets, figures and summary.json are in {options.out}.")
     return 0 if all(entry["passed"] for entry in summary.values()) else 1

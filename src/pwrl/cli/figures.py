@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pwrl._system import write_text
-from pwrl.cli.common import add_command, add_workers
+from pwrl.cli.common import add_command, add_workers, discard
 from pwrl.experiments.tables.sheet import write_csv
 
 
@@ -41,6 +41,7 @@ def figures(options: argparse.Namespace) -> None:
     names = list(dict.fromkeys(options.names or STUDIES))
     for result in shelf.results(names, options.fresh, options.workers):
         stem = options.out / result.attrs["name"]
+        discard(options.out, [stem.name], ".svg")
         save(draw(result), stem, ("pdf", "png", "svg") if options.svg else ("pdf", "png"))
         save_numbers(result, stem)
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 from pwrl._fields import Checked, check_keys, field_names
 from pwrl._system import require_folder, writable
-from pwrl.cli.common import add_circuit, add_command, add_workers, draw_all, with_circuit
+from pwrl.cli.common import add_circuit, add_command, add_workers, discard, draw_all, with_circuit
 from pwrl.errors import InputError
 from pwrl.experiments.fitting.fit import DEFAULT_LEARNERS, Method, fit_trials
 from pwrl.experiments.fitting.replay import Replayer, beside, replay_trials
@@ -248,6 +248,8 @@ def fit(options: argparse.Namespace) -> None:
     print(baselines.sum("subject").to_dataframe().round(1).to_string(index_names=False))
     if options.recover:
         _report_recovery(result, options.out)
+    else:
+        discard(options.out, ["recovery"], ".csv")
     print(f"fits.csv, baselines.csv, regressors.csv, fit.nc and the figures are in {options.out}.")
 
 

@@ -1,10 +1,9 @@
-"""The circuit in ANNarchy, without projections, which are its slow part.
+"""The ideal circuit in ANNarchy, without projections, which are its slow part.
 
 With two states a neuron holds a whole circuit. With more it holds one channel, and pools through
 ANNarchy's population-wide operations.
 """
 
-import os
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict
@@ -49,15 +48,18 @@ def _neuron(suffixes: list[str]) -> ann.Neuron:
     return ann.Neuron("\n".join(inputs + shared), equations.replace("size", "n_states"))
 
 
+def compile_network(network: ann.Network) -> None:
+    flags = "-O3 -march=native -ffast-math -mprefer-vector-width=512"
+    network.compile(tempfile.mkdtemp(), compiler_flags=flags, silent=True)
+
+
 def prepare(workload: Workload) -> Callable[[], np.ndarray]:
     paired = workload.states == 2
     suffixes = ["0", "1"] if paired else [""]
     network = ann.Network(dt=CIRCUIT.dt)
-    network.config(num_threads=len(os.sched_getaffinity(0)))
     network.constant("n_states", workload.states)
     units = network.create(workload.subjects if paired else workload.states, _neuron(suffixes))
-    flags = "-O3 -march=native -ffast-math -mprefer-vector-width=512"
-    network.compile(tempfile.mkdtemp(), compiler_flags=flags, silent=True)
+    compile_network(network)
     priors, rewards = workload.inputs()
 
     def put(name: str, values: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""The circuit in BrainPy: one jitted scan over trials and steps, in float64."""
+"""The ideal circuit in BrainPy: one jitted scan over trials and steps, in float64."""
 
 from collections.abc import Callable
 

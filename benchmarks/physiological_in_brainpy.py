@@ -1,0 +1,90 @@
+"""The physiological circuit in BrainPy, with rings for the delays and pwrl's own cheap noise."""
+
+from collections.abc import Callable
+
+import brainpy as bp
+import brainpy.math as bm
+import jax.numpy as jnp
+import numpy as np
+import physiology as model
+from workload import Workload
+
+bm.enable_x64()
+
+FUNCTIONS = {name: getattr(jnp, name) for name in ("exp", "log", "sqrt")}
+FUNCTIONS |= {"fmin": jnp.minimum, "fmax": jnp.maximum, "total": lambda x: x[:1] + x[1:]}
+
+
+def white(key, step):
+    h = key + step.astype(jnp.uint32) * jnp.uint32(0x9E3779B9)
+    h = (h ^ h >> 16) * jnp.uint32(0x85EBCA6B)
+    h = (h ^ h >> 13) * jnp.uint32(0xC2B2AE35)
+    h ^= h >> 16
+    h = (h & 0x00FF00FF) + (h >> 8 & 0x00FF00FF)
+    return (((h & 0xFFFF) + (h >> 16)).astype(jnp.int32) - 510) / np.sqrt(21845)
+
+
+class Loop(bp.DynamicalSystem):
+    def __init__(self, workload: Workload):
+        super().__init__()
+        spread, self.weights = model.imperfections(workload)
+        self.slopes, random = model.slopes(spread), np.random.default_rng(0)
+        shapes = {name: model.shape(name, workload) for name in (*self.slopes, *model.CELLS)}
+        self.keys = {
+            x: random.integers(2**32, size=shapes[x], dtype=np.uint32) for x in model.CELLS
+        }
+        self.first = {name: np.zeros(shape) for name, shape in shapes.items()}
+        self.first |= {f"{x}_x": np.full(shapes[x], y.start, float) for x, y in model.CELLS.items()}
+        self.first |= {f"{x}_ring": np.zeros((n, *shapes[x])) for x, n in model.LONGEST.items()}
+        self.first |= {
+            "values": np.multiply.outer(model.FIRST_WEIGHTS, np.ones(shapes["worth"])),
+            "tone": np.ones(shapes["gp"]),
+            "step": np.zeros((), np.int32),
+        }
+        self.state = bm.var_dict({x: bm.Variable(jnp.asarray(y)) for x, y in self.first.items()})
+
+    def update(self, constants, open_gates):
+        now = {name: variable.value for name, variable in self.state.items()}
+        step = now["step"]
+        names = FUNCTIONS | now | self.weights | constants
+        names |= {gate: float(gate in open_gates) for gate in model.GATES}
+        names |= {f"{x}_white": white(key, step) for x, key in self.keys.items()}
+        for name, ms in model.DELAYS:
+            names[f"{name}_{ms}"] = now[f"{name}_ring"][(step - ms) % model.LONGEST[name]]
+        new = {
+            name: now[name] + eval(slope, names)
+            for name, slope in self.slopes.items()
+            if slope.split()[0] not in set(model.GATES) - open_gates
+        }
+        new |= {name: eval(rate, FUNCTIONS | new) for name, rate in model.RATES.items()}
+        for name, length in model.LONGEST.items():
+            new[f"{name}_ring"] = now[f"{name}_ring"].at[step % length].set(now[name])
+        for name, value in (new | {"step": step + 1}).items():
+            self.state[name].value = value
+
+    def trial(self, prior, reward):
+        s = self.state
+        for name in model.TRACES:
+            s[name].value = jnp.zeros_like(s[name].value)
+        for phase, (steps, gates) in model.PHASES.items():
+            held = (s[name].value for name in ("worth", "values", "tone"))
+            constants = model.phase_inputs(jnp, phase, prior, reward, *held)
+            bm.for_loop(lambda _, x=constants, y=gates: self.update(x, y), jnp.arange(steps))
+        traces = {name: s[name].value for name in model.TRACES}
+        s["values"].value, s["tone"].value = model.learn(jnp, s["values"].value, traces)
+
+
+def prepare(workload: Workload) -> Callable[[], np.ndarray]:
+    loop = Loop(workload)
+    priors, rewards = map(jnp.asarray, workload.inputs())
+    trial = bm.jit(loop.trial)
+
+    def run(n_trials: int = workload.trials) -> np.ndarray:
+        for name, value in loop.first.items():
+            loop.state[name].value = jnp.asarray(value)
+        for prior, reward in zip(priors[:n_trials], rewards, strict=False):
+            trial(prior, reward)
+        return np.subtract(*np.asarray(loop.state["values"].value)).T
+
+    run(2)
+    return run

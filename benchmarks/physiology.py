@@ -1,0 +1,159 @@
+"""The physiological circuit on the two-state bandit, as equations that both peers can take.
+
+They are written out from docs/physiology.md, so the peers' agreement with pwrl checks that page.
+`name_7` is a rate 7 ms ago, `w_name` an imperfect weight, and `total(x)` a sum over the states.
+"""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+from workload import ALPHA, Q0, Workload
+
+U = 8 - math.log(2)
+STN, GP, ARKY = 40 / 1.5, 65 / (1.5 - math.log(1.5)), 10 / math.log(1.5 / 0.7)  # Hz per nat
+LARGEST = 6.0  # of the task's values
+
+
+class Cells(NamedTuple):
+    tau: float
+    drive: str
+    rate: str
+    shortfall: str = ""
+    reach: float = 0
+    start: float = 0
+
+
+CELLS = {
+    "sensory": Cells(10, "shown", "10 * x"),
+    "cortex": Cells(
+        250,
+        f"w_tc * thalamus_5 / 4 - {U} - w_l * {307 / 1500} * likelihood"
+        f" + clamp * 20 * (w_s * ({math.log(2)} - sensory / 10) - x)",
+        f"5 * ({U} + x)",
+        f"{U} - w_tc * thalamus / 4 - cortex_bias",
+        4,
+    ),
+    "striatum": Cells(
+        10, f"d1 * (w_cs * cortex_10 / 5 - {U})", f"2.5 * ({U} + x)", f"{U} - striatum / 2.5", 4
+    ),
+    "dtwo": Cells(10, "0.6 * (1 - tone)", "1 + 10 * x"),
+    "stn": Cells(
+        6,
+        f"w_cn * cortex_5 / 5 - {U} - (w_gn * gp_6 - 65) / {GP}",
+        "20 * exp(x)",
+        "1 - stn / 20",
+        2,
+    ),
+    "gp": Cells(
+        14,
+        f"coupling * (total(w_ng * stn_6) / {STN} - 1.5"
+        f" - (w_ag * arky_1 - 10) / {ARKY} - (w_dg * dtwo_5 - 1) / 10)",
+        f"65 + {GP} * x",
+        f"(65 - gp) / {GP}",
+        0.3,
+    ),
+    "arky": Cells(
+        5,
+        f"total(w_na * stn_6) / {STN} - 1.5",
+        f"10 + {ARKY} * log(fmax(1 + x / 1.5, 0.01))",
+        f"(10 - arky) * {1.5 / ARKY}",
+        0.5,
+    ),
+    "outp": Cells(
+        10,
+        f"w_no * total(stn_5) / {STN} - 1.5 - w_so * striatum_7 / 2.5 + {U}",
+        "65 + 8 * x",
+        "(65 - outp) / 8",
+        0.75,
+    ),
+    "thalamus": Cells(10, "(65 - w_ot * outp_5) / 8", f"4 * ({U} + x)", f"{U} - thalamus / 4", 4),
+    "belief": Cells(10, "thalamus / 4 - 8", f"50 * (exp(x) - {math.exp(-8)})", start=-math.log(2)),
+    "direct": Cells(10, "direct_drive", "40 * x"),
+    "indirect": Cells(10, "indirect_drive", "40 * x"),
+    "likelihood": Cells(5, "pulse", "10 * x"),
+    "dopamine": Cells(5, "6 + phasic + learning * fmin(x, 0.0)", "x", start=6),
+}
+TRACES = {
+    "worth": f"holding * (direct - indirect) * {LARGEST / 40 / 300}",
+    "baseline": "quiet * dopamine / 700",
+    "eligibility": "learning * belief / 50 * (dopamine - baseline) / 600",
+    "gating": "learning * belief / 50 / 450",
+}
+POOLED = ("dtwo", "gp", "arky", "w_ag", "w_dg", "tone", "d1", "coupling")
+GATES = ("clamp", "tuning", "holding", "quiet", "learning")
+# Each phase's steps of 1 ms, and its gates that are open.
+PHASES = {
+    "rest": (200, {"clamp"}),
+    "late rest": (50, {"clamp", "tuning"}),
+    "stimulus": (250, {"clamp", "quiet"}),
+    "hold": (300, {"holding", "quiet"}),
+    "reward": (150, {"quiet"}),
+    "latency": (50, set()),
+    "burst": (200, {"learning"}),
+    "plasticity": (250, {"learning"}),
+}
+_DRIVES = " ".join(cells.drive for cells in CELLS.values())
+WEIGHTS = sorted(set(re.findall(r"\bw_\w+", _DRIVES)))
+DELAYS = sorted({(name, int(ms)) for name, ms in re.findall(r"\b([a-z]+)_(\d+)", _DRIVES)})
+LONGEST = dict(DELAYS)
+FIRST_WEIGHTS = (Q0 + 0.1, 0.1)
+
+
+def slopes(spread: float) -> dict[str, str]:
+    """The change of each variable in a step. `name_white` is noise of unit variance."""
+    all_slopes = dict(TRACES)
+    for name, cells in CELLS.items():
+        bias, reach = f"{name}_bias", cells.reach
+        drive = re.sub(r"\bx\b", f"{name}_x", cells.drive) + f" + {bias}" * bool(reach)
+        all_slopes[f"{name}_x"] = f"({drive} - {name}_x) / {cells.tau}"
+        all_slopes[f"{name}_noise"] = f"({spread} * sqrt({name}) * {name}_white - {name}_noise) / 5"
+        if reach:
+            bounded = f"fmin(fmax({cells.shortfall}, -{reach} - {bias}), {reach} - {bias})"
+            all_slopes[bias] = f"tuning * {0.03 / 50} * {bounded}"
+    return all_slopes
+
+
+RATES = {
+    name: "fmax(fmin({}, 400.0) + {}_noise, 0.0)".format(
+        re.sub(r"\bx\b", f"{name}_x", x.rate), name
+    )
+    for name, x in CELLS.items()
+}
+
+
+def shape(name: str, workload: Workload) -> tuple[int, int]:
+    is_pooled = name in POOLED or name.rpartition("_")[0] in POOLED
+    return 1 if is_pooled else 2, workload.subjects
+
+
+def imperfections(workload: Workload) -> tuple[float, dict[str, np.ndarray]]:
+    """The noise of 5,000 cells for each root Hz, and the weights."""
+    random, on = np.random.default_rng(0), workload.circuit == "physiological"
+    weights = {name: random.normal(1, 0.05 * on, shape(name, workload)) for name in WEIGHTS}
+    return on * math.sqrt(1000 / 5000), weights
+
+
+def phase_inputs(xp, phase: str, prior, reward, worth, weights, tone) -> dict:
+    """What stays constant through a phase. `xp` is NumPy or its like."""
+    resting, surprise = "rest" in phase, (reward - worth) ** 2 / 2
+    return {
+        "shown": 0 * prior + math.log(2) if resting else xp.minimum(-xp.log(prior), 8),
+        "direct_drive": (not resting) * weights[0] / LARGEST,
+        "indirect_drive": (not resting) * weights[1] / LARGEST,
+        "pulse": (phase == "reward") * xp.minimum(surprise - surprise.min(0), 10),
+        "phasic": (phase == "burst") * 3 * (reward - worth),
+        "tone": tone,
+        "d1": 1 + 0.4 * (tone - 1),
+        "coupling": 1 + xp.maximum(1 - tone, 0),
+    }
+
+
+def learn(xp, weights, traces: dict) -> tuple:
+    """The direct and indirect weights, and the tonic dopamine, after a trial."""
+    gating = traces["gating"] + 1e-12
+    decay = gating / gating.sum(0) * xp.minimum(*weights)
+    credit = xp.stack([traces["eligibility"], -traces["eligibility"]])
+    tone = traces["baseline"].mean(0, keepdims=True) / 6
+    return weights + ALPHA * (xp.maximum(credit, 0) - decay / 2), tone
