@@ -76,6 +76,7 @@ class Rule:
             setattr(self, name, np.reshape(value, (-1, 1, 1)))
         self._log_density = get_reward_model(settings.reward_model, settings.degrees).log_density
         self._subjects = np.arange(n_subjects)
+        self._last_index: tuple = (None, _ALL)
         self.start()
 
     def start(self) -> None:
@@ -142,9 +143,12 @@ class Rule:
         """An index of enough (subject, state) to hold all of the belief; in a grid, very few."""
         if belief.shape[-1] < _MANY_STATES:
             return _ALL
-        impossible = belief == 0
-        most = belief.shape[-1] - impossible.sum(-1).min()
-        return self._subjects[:, None], impossible.argsort(-1, kind="stable")[:, :most]
+        if belief is not self._last_index[0]:  # a move asks about the same belief several times
+            impossible = belief == 0
+            most = belief.shape[-1] - impossible.sum(-1).min()
+            states = impossible.argsort(-1, kind="stable")[:, :most]
+            self._last_index = belief, (self._subjects[:, None], states)
+        return self._last_index[1]
 
     def _target(self, reward: np.ndarray, successor: Successor | None) -> np.ndarray:
         if successor is None:

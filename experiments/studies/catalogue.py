@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -127,25 +128,25 @@ class Shelf:
             raise unknown("figure", name, STUDIES)
         require_folder(self._folder.parent)
         require_folder(self._folder)
-        made: set[str] = set()
+        wanted = dict.fromkeys(STUDIES[x].run for x in names if fresh or self.get(x) is None)
+        cores = count_workers(workers)
         bar = progress_bar(len(names), "figures", "figure", True)
-        with bar, local_pool(count_workers(workers), quiet=True) as executor, silenced():
+        # Two studies are under way at once, so that the cores stay busy as one ends or is drawn.
+        with bar, local_pool(cores, quiet=True) as pool, silenced(), ThreadPool(min(cores, 2)) as t:
+            settings = (pool, self._quick, self._seed, self._data)
+            outcomes = {run: t.apply_async(run, [Bench(*settings)]) for run in wanted}
             for name in names:
                 bar.set_postfix_str(name)
-                if name not in made and (fresh or self.get(name) is None):
-                    outcome = STUDIES[name].run(
-                        Bench(executor, self._quick, self._seed, self._data)
-                    )
-                    for key, result in (
-                        outcome if isinstance(outcome, dict) else {name: outcome}
-                    ).items():
-                        stamped = stamp(
-                            result, "study", self._parameters(key), name=key, seed=self._seed
-                        )
-                        keep_work(stamped, self._path(key), work_key(self._parameters(key)))
-                        made.add(key)
+                if outcome := outcomes.pop(STUDIES[name].run, None):
+                    made = outcome.get()
+                    for key, result in (made if isinstance(made, dict) else {name: made}).items():
+                        self._keep(key, result)
                 yield load(self._path(name))
                 bar.update()
+
+    def _keep(self, name: str, result: xr.Dataset) -> None:
+        stamped = stamp(result, "study", self._parameters(name), name=name, seed=self._seed)
+        keep_work(stamped, self._path(name), work_key(self._parameters(name)))
 
     def claims(self) -> pd.DataFrame:
         """Every claim that the saved results can test."""

@@ -90,9 +90,7 @@ def reaction_times(bench: Bench) -> xr.Dataset:
             trials=trials,
         )
         lesion = [Scale("stn", stn)]
-        result = simulate(
-            task, interventions=lesion, subjects=64, seed=seed, keep=(), progress=False
-        )
+        result = simulate(task, interventions=lesion, subjects=64, seed=seed, keep=(), **QUIET)
         outcome = {
             "accuracy": result["decision"] == result["true_state"],
             "time": result["decision_time"],
@@ -157,7 +155,7 @@ def confidence_dopamine(bench: Bench) -> xr.Dataset:
         duration=200,
         trials=trials,
     )
-    result = simulate(task, subjects=32, seed=bench.seed, progress=False)
+    result = simulate(task, subjects=32, seed=bench.seed, **QUIET)
     error = result["prediction_error"]
     signals = xr.Dataset(
         {
