@@ -179,8 +179,8 @@ def regret(bench: Bench) -> xr.Dataset:
         spread = total.quantile([0, 0.5, 1], "run").assign_coords(quantile=["min", "median", "max"])
         return xr.Dataset({"regret": spread, "final": total.isel(episode=-1, drop=True)})
 
-    certain = replace(_WORLD, episodes=bench.size(5000, 200))
-    noisy = replace(_WORLD, rho=0.8, episodes=bench.size(1000, 50))
+    certain = replace(_WORLD, episodes=bench.size(5000, 100))
+    noisy = replace(_WORLD, rho=0.8, episodes=bench.size(1000, 20))
     policies, runs = list(_POLICIES), bench.size(50, 8)
     result = bench.grid(partial(point, certain, runs, bench.seed, None), policy=policies)
     wide = bench.grid(partial(point, certain, runs, bench.seed, _WIDE_V0), policy=policies[2:])
@@ -230,7 +230,7 @@ def regret_claims(result: xr.Dataset) -> list[Claim]:
 
 def gridworld_values(bench: Bench) -> xr.Dataset:
     """Error against Q* on the best route's first seven moves, and return, in the last half."""
-    episodes, runs, seed = bench.size(5000, 100), bench.size(12, 4), bench.seed
+    episodes, runs, seed = bench.size(5000, 40), bench.size(12, 4), bench.seed
 
     def point(condition: str, rule: str) -> xr.Dataset:
         slip, rho, prior = _CONDITIONS[condition]
