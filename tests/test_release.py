@@ -6,8 +6,8 @@ Add to `released/` with each release; never change what is there.
 import argparse
 import inspect
 import json
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -18,17 +18,31 @@ from pwrl.experiments.running.config import to_experiment
 from pwrl.figures import draw
 
 RELEASED = Path(__file__).with_name("released")
-PINNED = json.loads((RELEASED / "api-1.json").read_text(encoding="utf-8"))
-RUNS = json.loads((RELEASED / "runs-1.json").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize(("name", "pinned"), PINNED["python"].items())
-def test_a_released_name_keeps_its_parameters_and_defaults(name, pinned):
-    module, _, attribute = name.rpartition(".")
-    assert attribute in import_module(module).__all__
+def _read(name):
+    return json.loads((RELEASED / name).read_text(encoding="utf-8"))
+
+
+PINNED = {n: _read(f"api-{n}.json") for n in (1, 2)}
+RUNS = _read("runs-1.json") | _read("runs-2.json")
+
+
+def pinned_in(section):
+    return [
+        pytest.param(n, name, value, id=f"{name}-{n}")
+        for n, api in PINNED.items()
+        for name, value in api.get(section, {}).items()
+    ]
+
+
+@pytest.mark.parametrize(("release", "name", "pinned"), pinned_in("python") + pinned_in("methods"))
+def test_a_released_name_keeps_its_parameters_and_defaults(release, name, pinned):
+    owner, _, attribute = name.rpartition(".")
+    assert name not in PINNED[release]["python"] or attribute in resolve_name(owner).__all__
     if not pinned:
         return
-    now = list(inspect.signature(getattr(import_module(module), attribute)).parameters.values())
+    now = list(inspect.signature(resolve_name(name)).parameters.values())
     positions = {parameter.name: n for n, parameter in enumerate(now)}
     for position, (parameter, is_positional, default) in enumerate(pinned):
         assert positions[parameter] == position or not is_positional
@@ -40,19 +54,18 @@ def test_a_released_name_keeps_its_parameters_and_defaults(name, pinned):
 
 def test_released_commands_keep_their_flags():
     (commands,) = (x for x in build_parser()._actions if isinstance(x, argparse._SubParsersAction))
-    for command, flags in PINNED["commands"].items():
+    for command, flags in (x for api in PINNED.values() for x in api["commands"].items()):
         assert set(flags) <= set(commands.choices[command]._option_string_actions)
 
 
-@pytest.mark.parametrize(
-    "kind", ["simulation", "comparison", "learning-curves", "sweep", "fit", "study"]
-)
-def test_a_released_result_opens_whole(kind):
-    result = pwrl.load(RELEASED / f"{kind}-1.nc")
-    assert (result.kind, result.format_version) == (kind, 1)
-    assert sorted(result.variables) == PINNED["results"][kind]
-    assert json.loads(result.versions)["pwrl"] == "1.0.0"
-    if kind != "sweep":
+@pytest.mark.parametrize(("release", "name", "variables"), pinned_in("results"))
+def test_a_released_result_opens_whole(release, name, variables):
+    result = pwrl.load(RELEASED / f"{name}-{release}.nc")
+    kind = "simulation" if name in RUNS else name
+    assert (result.kind, result.format_version) == (kind, release)
+    assert sorted(result.variables) == variables
+    assert json.loads(result.versions)["pwrl"] == {1: "1.0.0", 2: "1.1.0"}[release]
+    if (name, release) != ("sweep", 1):
         assert draw(result).axes
 
 

@@ -68,7 +68,8 @@ def _generator(kind: type, variables: dict[str, Any], indices: dict[str, str]) -
 def _translate(s: Structure, loop: Loop, callables: dict[str, Any]) -> dict[str, str]:
     """The C++ that runs before a loop, and that within it."""
     code, scopes = "\n".join(loop.lines), {}
-    variables = {name: callables[name] for name in words(code) if name in callables}
+    # Brian2 searches each statement for every function that it is given, so tables go by need.
+    variables = {x: callables[x] for x in (*FUNCTIONS, *words(code)) if x in callables}
     variables["pwrl_step"] = Constant("pwrl_step", 1.0)
     for word in words(code):
         name = word.removeprefix(label(""))

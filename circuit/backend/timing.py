@@ -5,10 +5,7 @@ from typing import Any
 from pwrl.circuit.backend.ledger import Ledger
 from pwrl.circuit.backend.structure import Assignment
 from pwrl.circuit.description.description import Description
-from pwrl.circuit.description.parts import (
-    Input,
-    Latch,
-)
+from pwrl.circuit.description.parts import Input, Latch
 
 
 def keep_time(ledger: Ledger) -> None:
@@ -55,15 +52,13 @@ def moment(ledger: Ledger, part: Any) -> str:
     d = ledger.description
     within, steps = span(d, part), d.steps(part.every, "The interval")
     ledger.boundaries.add(steps)
-    first, last = (
-        ledger.give(f"{name}__from", within.start),
-        ledger.give(f"{name}__to", within.stop),
-    )
+    first = ledger.give(f"{name}__from", within.start)
+    last = ledger.give(f"{name}__to", within.stop)
     interval = ledger.give(f"{name}__interval", steps)
-    late = f"(pwrl_now - {first}) % {interval}"
+    # Half a step keeps the quotient off whole numbers, where a compiler's rounding would decide.
+    late = f"((pwrl_now - {first} + 0.5) % {interval} - 0.5)"
     due = f"({late} == 0) * (pwrl_now >= {first}) * (pwrl_now <= {last})"
-    _tick_at(
-        ledger, f"pwrl_now + {interval} - {late}", f"pwrl_now >= {first} and pwrl_now < {last}"
-    )
+    is_beating = f"pwrl_now >= {first} and pwrl_now < {last}"
+    _tick_at(ledger, f"pwrl_now + {interval} - {late}", is_beating)
     ledger.assign(ledger.give(f"{name}__due", 0), due)
     return f"{name}__due"

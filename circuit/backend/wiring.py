@@ -22,7 +22,7 @@ def spell(structure: Structure, expression: str) -> str:
 
 
 class Wiring:
-    """Houses for the variables; a layout adds what changes them."""
+    """Houses for the variables; the anatomical layout adds what changes them."""
 
     def __init__(self, structure: Structure, step: b2.Quantity) -> None:
         self.structure, self.step = structure, step

@@ -236,3 +236,26 @@ def test_the_back_end_names_no_nucleus(root):
             assert not re.search(
                 r"(?i)\b(striatum|stn|thalamus|belief|dopamine|cortex)\b", source.read_text()
             )
+
+
+def test_every_function_and_uneven_beats_have_their_values_by_hand():
+    formulas = {
+        "abs(-v) + sign(-v) + floor(v) + int(-v) + v % 1": 2.5 - 1 + 2 - 2 + 0.5,
+        "sin(v) + cos(v) + tanh(v) + v**0.5": np.sin(2.5) + np.cos(2.5) + np.tanh(2.5) + 2.5**0.5,
+        "own + sqrt(v**2)": 5,  # of two trials; Brian2 rewrites it with abs
+        "(v > 2) / 3 + (v > 2 and not v > 3)": 4 / 3,
+    }
+    parts = [Readout(f"f{n}", x.replace("own", f"f{n}")) for n, x in enumerate(formulas)]
+    circuit = CustomCircuit(dt=1).add(
+        Phase("first", 3),
+        Phase("second", 4900),
+        Parameter("v", 2.5),
+        Readout("posterior", "prior"),
+        Plasticity("q", "q", start="q0"),
+        Readout("beats", "beats + 1", at="second", every=49),
+        Readout("last", "time", at="second", every=49),
+        *parts,
+    )
+    result = pwrl.simulate(pwrl.Bandit(trials=2), circuit=circuit).isel(subject=0, trial=-1)
+    np.testing.assert_allclose([result[x.name] for x in parts], list(formulas.values()), 1e-14)
+    assert (result.beats, result.last) == (200, 3 + 99 * 49)
