@@ -18,8 +18,9 @@ nb_execution_timeout = 600
 autodoc_default_options = {
     "members": True,
     "imported-members": True,
-    "inherited-members": "BaseException",
+    "inherited-members": "BaseException,Task",
 }
+autodoc_inherit_docstrings = False
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"
 maximum_signature_line_length = 100
