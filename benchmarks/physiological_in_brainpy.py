@@ -1,4 +1,4 @@
-"""The physiological circuit in BrainPy, with rings for the delays and pwrl's own cheap noise."""
+"""The physiological circuit in BrainPy, with queues for the delays and pwrl's own cheap noise."""
 
 from collections.abc import Callable
 
@@ -35,7 +35,7 @@ class Loop(bp.DynamicalSystem):
         }
         self.first = {name: np.zeros(shape) for name, shape in shapes.items()}
         self.first |= {f"{x}_x": np.full(shapes[x], y.start, float) for x, y in model.CELLS.items()}
-        self.first |= {f"{x}_ring": np.zeros((n, *shapes[x])) for x, n in model.LONGEST.items()}
+        self.first |= {f"{x}_past": np.zeros((n, *shapes[x])) for x, n in model.LONGEST.items()}
         self.first |= {
             "values": np.multiply.outer(model.FIRST_WEIGHTS, np.ones(shapes["worth"])),
             "tone": np.ones(shapes["gp"]),
@@ -50,15 +50,15 @@ class Loop(bp.DynamicalSystem):
         names |= {gate: float(gate in open_gates) for gate in model.GATES}
         names |= {f"{x}_white": white(key, step) for x, key in self.keys.items()}
         for name, ms in model.DELAYS:
-            names[f"{name}_{ms}"] = now[f"{name}_ring"][(step - ms) % model.LONGEST[name]]
+            names[f"{name}_{ms}"] = now[f"{name}_past"][ms - 1]
         new = {
             name: now[name] + eval(slope, names)
             for name, slope in self.slopes.items()
             if slope.split()[0] not in set(model.GATES) - open_gates
         }
         new |= {name: eval(rate, FUNCTIONS | new) for name, rate in model.RATES.items()}
-        for name, length in model.LONGEST.items():
-            new[f"{name}_ring"] = now[f"{name}_ring"].at[step % length].set(now[name])
+        for name in model.LONGEST:
+            new[f"{name}_past"] = jnp.concatenate([now[name][None], now[f"{name}_past"][:-1]])
         for name, value in (new | {"step": step + 1}).items():
             self.state[name].value = value
 

@@ -25,7 +25,7 @@ CASES = [
     Workload(1, 60, 1000),
     Workload(256, 2, 300),
     Workload(4096, 2, 50),
-    Workload(256, 2, 100, "physiological"),
+    Workload(256, 2, 150, "physiological"),
 ]
 SCALING = {
     "base": (Workload(128, 2, 300), 1),
