@@ -10,7 +10,7 @@ from pwrl.circuit import CustomCircuit, Phase, Plasticity, Readout
 LOOP = ("cortex", "striatum", "output", "thalamus", "cortex")
 DELAYED = [f"{a}->{b}" for a, b in itertools.pairwise(LOOP)]
 DELAYED += ["cortex->stn", "stn->gp", "gp->stn", "stn->output"]
-ROUNDS = 4  # the first compiles
+ROUNDS = 3  # the first compiles
 
 
 def own_copy() -> CustomCircuit:

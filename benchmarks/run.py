@@ -24,16 +24,16 @@ CASES = [
     Workload(1, 2, 5000),
     Workload(1, 60, 1000),
     Workload(256, 2, 300),
-    Workload(4096, 2, 50),
+    Workload(4096, 2, 100),
     Workload(256, 2, 150, "physiological"),
 ]
 SCALING = {
-    "base": (Workload(128, 2, 300), 1),
-    "ten times the trials": (Workload(128, 2, 3000), 1),
-    "ten times the subjects": (Workload(1280, 2, 300), 1),
-    "the same on two cores": (Workload(1280, 2, 300), 2),
+    "base": (Workload(128, 2, 500), 1),
+    "ten times the trials": (Workload(128, 2, 5000), 1),
+    "ten times the subjects": (Workload(1280, 2, 500), 1),
+    "the same on two cores": (Workload(1280, 2, 500), 2),
 }
-ROUNDS = 5
+ROUNDS = 3
 
 
 class Engine:

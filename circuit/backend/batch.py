@@ -103,9 +103,12 @@ class Batch:
                 drawn = inputs[name]
             lead, own = drawn.ndim - len(stream.axes), channels(self._structure.scopes[name])
             drawn = drawn.transpose(*range(lead), *(lead + stream.axes.index(x) for x in own))
-            tables[f"{name}__table"] = table = np.zeros(self._structure.tables[f"{name}__table"])
-            rows = self._side_by_side(drawn).reshape(-1, table.shape[1])
-            table[: len(rows)], table[len(rows) : len(rows) + 1] = rows, rows[-1]
+            rows = self._side_by_side(drawn).reshape(
+                -1, self._structure.size(self._structure.scopes[name])
+            )
+            # The last tick of a run may look one row ahead.
+            room = self._structure.tables[f"{name}__table"][0]
+            tables[f"{name}__table"] = np.concatenate([rows, rows[-1:]], dtype=float)[:room]
         return lowering.values | self._state | tables | {k: np.array(n) for k, n in steps.items()}
 
     def _side_by_side(self, array: np.ndarray) -> np.ndarray:

@@ -46,7 +46,10 @@ class Program:
         self._stopped, self._lock = False, threading.Lock()
 
     def run(self, values: Arrays) -> Arrays:
-        """The samples of each variable of the state, with the axes (sample, ...)."""
+        """The samples of each variable of the state, with the axes (sample, ...).
+
+        A variable that `values` lacks starts at 0, and so do the rows that it lacks of a table.
+        """
         s = self._structure
         with tempfile.TemporaryDirectory(dir=self._directory) as folder:
             flat = self._execute(Path(folder), values)
@@ -124,9 +127,8 @@ class _FusedProgram(_CompiledProgram):
         return [compiler.build_fused(project)]
 
     def _execute(self, folder: Path, values: Arrays) -> np.ndarray:
-        with (folder / "values").open("wb") as file:
-            for name, length in self._structure.lengths().items():
-                file.write(np.ascontiguousarray(values.get(name, np.zeros(length)), float).data)
+        arrays = [np.ravel(values.get(name, ())) for name in self._structure.lengths()]
+        np.concatenate([list(map(len, arrays)), *arrays], dtype=float).tofile(folder / "values")
         self._call([str(self._main), "values", "samples"], folder)
         return np.fromfile(folder / "samples")
 
@@ -140,10 +142,11 @@ class _AnatomicalProgram(_CompiledProgram):
 
     def _execute(self, folder: Path, values: Arrays) -> np.ndarray:
         names, results = json.loads((self._directory / "interface.json").read_text())
-        arguments = []
+        arguments, lengths = [], self._structure.lengths()
         for number, (name, value) in enumerate(values.items()):
             argument = f"./{folder.name}/value{number}"
-            (self._directory / argument).write_bytes(value.astype(float).tobytes())
+            whole = np.pad(np.ravel(value).astype(float), (0, lengths[name] - value.size))
+            (self._directory / argument).write_bytes(whole.tobytes())
             arguments.append(f"{names[name]}={argument}")
         (folder / "arguments").write_text("\n".join(arguments))
         self._call([str(self._main), "--results_dir", f"./{folder.name}/"], self._directory)

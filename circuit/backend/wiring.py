@@ -73,7 +73,7 @@ class Wiring:
     def assign(self, values: dict[str, np.ndarray]) -> None:
         for name, value in values.items():
             if name in self.tables:
-                self.tables[name].values[:] = value
+                self.tables[name].values[: len(value)] = value
             else:
                 group, variable = self.homes[name]
                 group.variables[variable].set_value(np.ravel(value))

@@ -1,5 +1,6 @@
-// A circuit's whole run: `main VALUES SAMPLES` reads every table and variable from one file, and
-// writes the samples of the state to another. It is compiled twice, once with -DSTEPPING.
+// A circuit's whole run: `main VALUES SAMPLES` reads from one file how many numbers each table
+// and variable is given, and then those. It writes the samples of the state to the other.
+// It is compiled twice, once with -DSTEPPING.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -79,9 +80,9 @@ static void {{stage}}()
 }
 
 {% endfor %}
-static struct { double *values; size_t length; } given[] = {
+static double *given[] = {
     {% for name in given %}
-    { {{array(name)}}, {{lengths[name]}} },
+    {{array(name)}},
     {% endfor %}
 };
 static struct { double *values; size_t length; double *every, *samples; int64_t count; } state[] = {
@@ -111,7 +112,10 @@ int main(int, char **paths)
 {
     FILE *in = std::fopen(paths[1], "rb"), *out = std::fopen(paths[2], "wb");
     require(in && out, "Cannot open the circuit's files");
-    for (auto &x : given) require(std::fread(x.values, 8, x.length, in) == x.length, paths[1]);
+    auto take = [&](double *to, size_t n) { require(std::fread(to, 8, n, in) == n, paths[1]); };
+    double counts[{{given|length}}];
+    take(counts, {{given|length}});
+    for (int i = 0; i < {{given|length}}; i++) take(given[i], counts[i]);
     const int64_t end = {{whole("pwrl_run_steps")}};
     for (auto &x : state) x.samples = new double[(end / (int64_t)*x.every + 1) * x.length];
 
