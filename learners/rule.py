@@ -1,6 +1,7 @@
 """What a learning rule is: a batch of subjects who hold values and update them trial by trial."""
 
 import inspect
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -76,7 +77,7 @@ class Rule:
             setattr(self, name, np.reshape(value, (-1, 1, 1)))
         self._log_density = get_reward_model(settings.reward_model, settings.degrees).log_density
         self._subjects = np.arange(n_subjects)
-        self._last_index: tuple = (None, _ALL)
+        self._recent: deque[tuple[np.ndarray, tuple]] = deque(maxlen=2)
         self.start()
 
     def start(self) -> None:
@@ -143,12 +144,14 @@ class Rule:
         """An index of enough (subject, state) to hold all of the belief; in a grid, very few."""
         if belief.shape[-1] < _MANY_STATES:
             return _ALL
-        if belief is not self._last_index[0]:  # a move asks about the same belief several times
-            impossible = belief == 0
-            most = belief.shape[-1] - impossible.sum(-1).min()
-            states = impossible.argsort(-1, kind="stable")[:, :most]
-            self._last_index = belief, (self._subjects[:, None], states)
-        return self._last_index[1]
+        for known, index in self._recent:  # a move asks about its two beliefs by turns
+            if known is belief:
+                return index
+        impossible = belief == 0
+        most = belief.shape[-1] - impossible.sum(-1).min()
+        index = self._subjects[:, None], impossible.argsort(-1, kind="stable")[:, :most]
+        self._recent.append((belief, index))
+        return index
 
     def _target(self, reward: np.ndarray, successor: Successor | None) -> np.ndarray:
         if successor is None:
