@@ -23,6 +23,7 @@ _WANTED_FLAGS: tuple[str, ...] = (
     "-mprefer-vector-width=512",
     "-fschedule-insns",
     "-fsched-pressure",
+    "--param=max-completely-peel-times=8",  # or GCC unrolls 16 subjects and vectorises them badly
 )
 if os.name == "nt":
     # GCC misaligns vectors on that stack, and its libraries need not be on the path.
