@@ -113,7 +113,7 @@ def scale(cache: str) -> None:
             f"| {engine.seconds:.2f} | {engine.seconds / engines[0].seconds:.2f} "
             f"| {engine.megabytes:.0f} |"
         )
-    code = "import pwrl; pwrl.simulate(pwrl.Switching(trials=1), circuit=pwrl.Circuit(tau_gp=12))"
+    code = "from pwrl import *; simulate(Bandit(rho=0.6, trials=1), circuit=Circuit(tau_gp=12))"
     started = time.perf_counter()
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"PWRL_CACHE": cache}, check=True)
     print(f"\nA new process, other parameters, first trial: {time.perf_counter() - started:.1f} s")

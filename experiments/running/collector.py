@@ -119,10 +119,9 @@ class Collector:
             (axes, _, meaning), shown = self.wanted[name], _RENAMED.get(name, name)
             array = self._padded(self._arrays[name], -1 if shown in MOVE_LABELS else np.nan)
             variables[shown] = (("subject", "trial", *axes), array, {"long_name": meaning})
-        result = xr.Dataset(variables)
+        result = xr.Dataset(variables | {"final_q": (("subject", *_BY_PAIR), self._final_q)})
         if "responded" in result and "reaction_time" in result:
             result["reaction_time"] = result["reaction_time"].where(result["responded"] == 1)
-        result["final_q"] = (("subject", "state", "action"), self._final_q)
         result.update(self._task._annotations(result))
         if (labels := self._task.trial_labels(range(result.sizes["trial"]))) is not None:
             result.coords["label"] = ("trial", np.asarray(labels, str))

@@ -117,7 +117,8 @@ def run_seeds(
             extras = [xr.Dataset()] * len(seeds)
     config, results = to_table(experiment), []
     for seed, more in zip(seeds, extras, strict=True):
-        result = collectors[seed].dataset().assign(more).assign_attrs(more.attrs)
+        result = collectors[seed].dataset()
+        result = (result.assign(more) if more else result).assign_attrs(more.attrs)
         results.append(stamp(result, "simulation", config | {"seed": seed}, seed=seed))
     return results
 

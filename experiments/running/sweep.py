@@ -170,14 +170,15 @@ def _assemble(parts: list[xr.Dataset], axes: Table) -> xr.Dataset:
     """Lay the parts out on the grid, padding those that are smaller or have failed."""
     names, shape = list(map(axis_name, axes)), list(map(len, axes.values()))
     inner: dict[Any, np.ndarray] = {}
+    labels_of: dict[tuple, np.ndarray] = {}
     pieces: dict[Any, dict[tuple[int, ...], xr.Variable]] = {}
     for place, part in zip(np.ndindex(*shape), parts, strict=True):
         for name, variable in part.variables.items():
             if name in part.dims:
-                inner[name] = np.union1d(inner.get(name, variable.values), variable.values)
+                labels_of[place, name] = given = variable.values
+                inner[name] = np.union1d(inner.get(name, given), given)
             else:
                 pieces.setdefault(name, {})[place] = variable
-    labelled = dict(zip(np.ndindex(*shape), parts, strict=True))
 
     variables: dict[Any, Any] = {}
     for name, own in pieces.items():
@@ -193,8 +194,8 @@ def _assemble(parts: list[xr.Dataset], axes: Table) -> xr.Dataset:
             is_index = name in MOVE_LABELS and "cell" in pieces
             array = np.full(whole, -1, dtype) if is_index else np.full(whole, np.nan)
         for place, variable in own.items():
-            spots = [np.searchsorted(inner[x], labelled[place][x]) for x in variable.dims]
-            array[place][np.ix_(*spots)] = variable
+            spots = [np.searchsorted(inner[x], labels_of[place, x]) for x in variable.dims]
+            array[place][np.ix_(*spots)] = variable.values
         variables[name] = ([*names, *first.dims], array, first.attrs)
     for note in ("failure", "out_of_range", "phases"):
         texts = [part.attrs.get(note, "") for part in parts]
