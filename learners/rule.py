@@ -148,8 +148,12 @@ class Rule:
             if known is belief:
                 return index
         impossible = belief == 0
-        most = belief.shape[-1] - impossible.sum(-1).min()
-        index = self._subjects[:, None], impossible.argsort(-1, kind="stable")[:, :most]
+        if impossible.size - np.count_nonzero(impossible) == len(belief):  # everyone is certain
+            states = impossible.argmin(-1, keepdims=True)
+        else:
+            most = belief.shape[-1] - impossible.sum(-1).min()
+            states = impossible.argsort(-1, kind="stable")[:, :most]
+        index = self._subjects[:, None], states
         self._recent.append((belief, index))
         return index
 

@@ -4,6 +4,8 @@ import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -25,12 +27,13 @@ class Streams:
     ) -> np.ndarray:
         """Draw from (0, 1), with axes (subject, trial, *shape)."""
         draws = np.empty((len(subjects), len(trials), *shape))
+        generator = np.random.Generator(bits := np.random.PCG64(0))
+        # The stream is a ring, so the negative trials of a warm-up lie at its far end.
+        skipped = trials.start * math.prod(shape) % 2**128
         for row, subject in zip(draws, subjects, strict=True):
-            key = (int(subject), zlib.crc32(purpose.encode()))
-            bits = np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=key))
-            # The stream is a ring, so the negative trials of a warm-up lie at its far end.
-            bits.advance(trials.start * math.prod(shape) % 2**128)
-            np.random.Generator(bits).random(out=row)
+            bits.state = _first_state(self.seed, int(subject), purpose)
+            bits.advance(skipped)
+            generator.random(out=row)
         return np.maximum(draws, 2.0**-54, out=draws)
 
     def normal(
@@ -38,6 +41,12 @@ class Streams:
     ) -> np.ndarray:
         """Draw standard normals by inversion, which uses exactly one uniform for each."""
         return ndtri(self.uniform(purpose, subjects, trials, *shape))
+
+
+@lru_cache(maxsize=8192)  # seeding takes longer than drawing a chunk of trials
+def _first_state(seed: int, subject: int, purpose: str) -> Any:
+    key = (subject, zlib.crc32(purpose.encode()))
+    return np.random.PCG64(np.random.SeedSequence(seed, spawn_key=key)).state
 
 
 @dataclass(frozen=True)
