@@ -29,3 +29,5 @@ maximum_signature_line_length = 100
 katex_options = "output: 'mathml'"
 html_theme = "furo"
 html_title = "pwrl"
+html_static_path = ["static"]
+html_css_files = ["site.css"]
