@@ -1,5 +1,6 @@
 """Circuit diagrams, drawn from the projections that a result's description lists."""
 
+import ast
 import json
 from itertools import permutations
 
@@ -11,6 +12,7 @@ from scipy.optimize import minimize
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import pdist, squareform
 
+from pwrl.circuit.description.expressions import parse
 from pwrl.figures.agreement import describe_phases, plot_rate
 from pwrl.figures.style import TRUTH, VERMILION, GivenAxes, key, panels, population_name
 
@@ -95,15 +97,40 @@ def _spread_out(names: list[str], links: list[Link]) -> Places:
     }
 
 
+def _written_sign(expression: object) -> int:
+    return -1 if str(expression).lstrip().startswith("-") else 1
+
+
+def _port_sign(node: ast.AST, port: str) -> int:
+    """The sign with which a port is first written in a drive, or 0 if it is not there."""
+    if isinstance(node, ast.Name):
+        return int(node.id == port)
+    if isinstance(node, ast.UnaryOp):
+        return -_port_sign(node.operand, port)
+    if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add):
+        left, right = _port_sign(node.left, port), _port_sign(node.right, port)
+        if isinstance(node.op, ast.Sub):
+            return left or -right
+        right *= -1 if isinstance(node.op, ast.Div) else 1
+        factor = node.right if left else node.left
+        return (left or right) * _written_sign(ast.unparse(factor))
+    return next(filter(None, (_port_sign(x, port) for x in ast.iter_child_nodes(node))), 0)
+
+
+def _links(parts: list[dict]) -> list[Link]:
+    """A projection inhibits by a negative weight, or if its target's drive subtracts it."""
+    drives = {x["name"]: parse(str(x["drive"])) for x in parts if x["kind"] == "population"}
+    links = []
+    for x in parts:
+        if x["kind"] == "projection" and x["target"] in drives.keys() - {x["source"]}:
+            sign = _port_sign(drives[x["target"]], x["port"]) or 1
+            links.append((x["source"], x["target"], sign * _written_sign(x["weight"])))
+    return links
+
+
 def circuit(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     parts = json.loads(result.attrs["description"])["parts"]
-    names = [part["name"] for part in parts if part["kind"] == "population"]
-    projections = [part for part in parts if part["kind"] == "projection"]
-    links = [
-        (x["source"], x["target"], -1 if str(x["weight"]).startswith("-") else 1)
-        for x in projections
-        if x["target"] in names and x["source"] != x["target"]
-    ]
+    names, links = [x["name"] for x in parts if x["kind"] == "population"], _links(parts)
     note = (
         "Populations and projections, from the result's description. What passes through "
         "plastic weights or a rule, as values and dopamine do, is not drawn."
