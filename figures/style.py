@@ -152,6 +152,8 @@ def save(figure: Figure, stem: PathLike, formats: Sequence[str] = ("pdf", "png")
 
     A stem that ends in .pdf, .png or .svg is written in just that format.
     """
+    if not hasattr(figure, "savefig"):
+        raise InputError("This saves a figure, as from `draw`. For a result, use pwrl.save.")
     if Path(stem).suffix in (".pdf", ".png", ".svg"):
         stem, formats = Path(stem).with_suffix(""), Path(stem).suffix[1:]
     for extension in [formats] if isinstance(formats, str) else formats:

@@ -32,13 +32,11 @@ def _legend(ax: Axes, summary: xr.Dataset) -> None:
 
 
 def curves(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
-    samples = (
-        f"{summary.attrs['subjects']} subject(s)"
-        if "subjects" in summary.attrs
-        else "seeds and subjects"
-    )
-    (ax,) = panels(axes, "a", 89, 62, f"Means over {samples}; bands are 95% confidence intervals.")
+    note = f"Means over {summary.attrs['over']}; bands are 95% confidence intervals."
+    (ax,) = panels(axes, "a", 89, 62, note)
     plot_bands(ax, summary["x"], summary, "y", marker="o")
+    if summary.attrs["ylabel"].startswith(("share of", "accuracy")):
+        ax.set_ylim(*np.clip(ax.get_ylim(), -0.03, 1.03))
     ax.set(xlabel=summary.attrs["xlabel"], ylabel=summary.attrs["ylabel"])
     _legend(ax, summary)
     return [ax]
@@ -47,9 +45,8 @@ def curves(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def sweep_map(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     if not summary.attrs["by"]:
         raise InputError("A map needs two swept axes. Draw the view 'sweep'.")
-    (ax,) = panels(
-        axes, "a", 89, 66, "Means over seeds and subjects; a blank is a point that failed."
-    )
+    note = f"Means over {summary.attrs['over']}; a blank is a point that failed."
+    (ax,) = panels(axes, "a", 89, 66, note)
     image = ax.imshow(summary["y"], origin="lower", aspect="auto", cmap="cividis")
     ax.figure.colorbar(image, ax=ax, label=summary.attrs["ylabel"])
     for axis, name in ((ax.xaxis, "x"), (ax.yaxis, "condition")):
@@ -79,12 +76,16 @@ def spectrum(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     low, high = summary.attrs["band"]
     phase = summary.attrs["phase"]
     note = f"Welch spectra of mean rates in the {phase}; {low:g}–{high:g} Hz is shaded."
-    (ax,) = panels(axes, "a", 89, 62, note)
+    is_crowded = summary.sizes["population"] > 4 and axes is None
+    (ax,) = panels(axes, "a", *((183, 80) if is_crowded else (89, 62)), note)
     ax.axvspan(low, high, color="0.93", linewidth=0)
     shown = summary["power"].sel(frequency=slice(1e-9, max(150, 2 * high)))
     for number, power in enumerate(shown):
         label, line = population_name(power["population"].item()), _LINES[number // 7 % len(_LINES)]
         ax.semilogy(power["frequency"], power.clip(1e-12), label=label, linestyle=line)
     ax.set(xlabel="frequency (Hz)", ylabel="power (rate² / Hz)")
-    ax.legend(ncols=1 + len(shown) // 8)
+    if is_crowded:
+        ax.legend(ncols=1 + len(shown) // 16, loc="upper left", bbox_to_anchor=(1, 1))
+    else:
+        ax.legend(ncols=1 + len(shown) // 8)
     return [ax]

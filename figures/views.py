@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pwrl._fields import check_instance
 from pwrl._system import atomic
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.analyses import analyse
@@ -78,6 +79,13 @@ _VIEWS: dict[str, dict[str, tuple[View, str]]] = {
         "recovery": (fits.recovery, "model_recovery"),
     },
 }
+_REMEDIES = {
+    "q": "Keep 'q' when you run it.",
+    "recorded_trial": "Run the circuit with record=pwrl.Recording(...).",
+    "symbol": "It is for the gridworld.",
+    "predicted": "Fit again.",
+    "model_recovery": "Fit with recover=True, or --recover.",
+}
 # Drawn only on request, from what `analyse` gives under the same name.
 _SUMMARIES: dict[str, View] = {
     "aligned": summaries.aligned,
@@ -108,6 +116,7 @@ def draw(
     also "agreement", "maps" and "belief"; a fit "comparison", "predictive" and "recovery"; and a
     result of `pwrl figures` has just one. The names and `options` of `pwrl.analyse` work too.
     """
+    check_instance("result", result, xr.Dataset, "a dataset (pwrl.load reads one from a file)")
     is_grid = result.attrs.get("kind") == "sweep" and result["failure"].size > 1
     view = view or ("sweep" if is_grid else None)
     if view in _SUMMARIES:
@@ -134,7 +143,12 @@ def _find(result: xr.Dataset, view: str | None) -> View:
     if "subject" in result.coords and "subject" not in result.dims:
         raise InputError("Keep the subject axis when you select one: result.isel(subject=[3]).")
     if view is not None and view not in views:
-        raise unknown("view of this result:", view, [*views, *_SUMMARIES])
+        _, needs = _VIEWS.get(result.attrs.get("kind", ""), {}).get(view, (None, ""))
+        if needs in _REMEDIES:
+            raise InputError(f"This result lacks what {view!r} shows. {_REMEDIES[needs]}")
+        raise unknown(
+            "view of this result:", view, [*views, *(_SUMMARIES if "reward" in result else ())]
+        )
     return views[view or next(iter(views))]
 
 

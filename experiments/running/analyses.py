@@ -98,8 +98,10 @@ def _curves(
     )
     rows = pd.DataFrame({name: values.ravel() for name, values in columns.items()})
     means = rows.dropna().groupby(["condition", "x", "subject"])["y"].mean().to_xarray()
-    attributes = {"xlabel": labels[0], "ylabel": labels[1], "by": by or "", "subjects": len(x)}
-    return mean_with_margin(means, "subject", "y").assign_attrs(attributes)
+    attributes = {"xlabel": labels[0], "ylabel": labels[1], "by": by or ""}
+    return mean_with_margin(means, "subject", "y").assign_attrs(
+        attributes, over=f"{len(x)} subject(s)"
+    )
 
 
 def aligned(
@@ -220,8 +222,13 @@ def psychometric(result: xr.Dataset, x: str | None = None, by: str | None = None
 
 def chronometric(result: xr.Dataset, x: str | None = None, by: str | None = None) -> xr.Dataset:
     name = "decision_time" if "decision_time" in result else "reaction_time"
-    times, (levels, label) = _variable(result, name), _difficulty(result, x)
-    return _curves(result, times, levels, by, (label, f"{name.replace('_', ' ')} (ms)"))
+    if name not in result:
+        raise InputError(
+            "This result has no response times. They come from random dots, and from the "
+            "physiological circuit with several actions."
+        )
+    levels, label = _difficulty(result, x)
+    return _curves(result, result[name], levels, by, (label, f"{name.replace('_', ' ')} (ms)"))
 
 
 def learning(
@@ -260,28 +267,45 @@ def learning(
 def sweep(
     result: xr.Dataset, variable: str | None = None, x: str | None = None, by: str | None = None
 ) -> xr.Dataset:
-    """A variable's mean along one or two of a sweep's axes, with seeds and subjects as samples."""
+    """A variable's mean along one or two axes, with seeds and subjects as samples."""
     paths = json.loads(result.attrs.get("parameters", "{}")).get("sweep", ())
     swept = [name for name in map(axis_name, paths) if name in result.dims]
-    for name in {x, by} - {None, *swept}:
-        raise unknown("swept axis", name, swept)
+    swept.sort(key=lambda name: result[name].dtype.kind not in "fi")  # numbers make the better x
+    values = _variable(result, variable) if variable else _outcome(result)
+    known = [str(name) for name in values.dims if name not in ("seed", "subject")]
+    for name in {x, by} - {None, *swept, *known}:
+        raise unknown(f"axis of {values.name}:", name, known)
     axes = list(dict.fromkeys(name for name in (x, *swept, by) if name))
     axes = [name for name in axes if name != by] + [by] * bool(by)  # type: ignore[list-item]
     if not 0 < len(axes) <= 2:
         raise InputError(
             f"This needs one or two swept axes, not {len(axes)}. Select with result.sel."
         )
-    variable = variable or ("episode_return" if "episode" in result.dims else "reward")
-    values = _variable(result, variable)
-    values = values.mean(set(values.dims) - {*axes, "seed", "subject"})
+    averaged = [name for name in known if name not in axes]
+    values = values.mean(averaged)
     summary = mean_with_margin(values, set(values.dims) - {*axes}, "y").rename({axes[0]: "x"})
     summary = (
         summary.rename({axes[1]: "condition"})
         if axes[1:]
         else summary.expand_dims(condition=["all"])
     )
-    labels = {"xlabel": axes[0].replace("_", " "), "ylabel": f"mean {variable.replace('_', ' ')}"}
-    return summary.transpose("condition", "x").assign_attrs(labels, by="".join(axes[1:]))
+    over = ", ".join(f"{name}s" for name in (*averaged, "seed") if result.sizes.get(name, 1) > 1)
+    return summary.transpose("condition", "x").assign_attrs(
+        xlabel=axes[0].replace("_", " "),
+        ylabel=f"mean {values.name}".replace("_", " "),
+        by="".join(axes[1:]),
+        over=f"{over} and subjects" if over else "subjects",
+    )
+
+
+def _outcome(result: xr.Dataset) -> xr.DataArray:
+    """What learning changes. With one action, that is not the reward."""
+    is_whole = "true_mean" in result and {"trial", "state"} <= {*result.dims}
+    if not is_whole or result.sizes.get("action") != 1:
+        return _variable(result, "episode_return" if "episode" in result.dims else "reward")
+    last = result["true_mean"].count("trial").max(["state", "action"]) - 1
+    error = result["final_q"] - result["true_mean"].isel(trial=last).reset_coords(drop=True)
+    return ((error**2).mean(["state", "action"]) ** 0.5).rename("RMS error of the final values")
 
 
 ANALYSES: dict[str, Callable[..., xr.Dataset]] = {

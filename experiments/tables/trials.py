@@ -216,7 +216,7 @@ def _report(trials: Trials, roles: dict[str, list[str]], reward_model: str) -> N
         f"States: {textwrap.shorten(', '.join(trials.states), 100)}. Actions: {actions}."
     )
     if unnamed := [f"--{role}" for role, column in roles.items() if not column]:
-        _log.info(f"No column was given for {', '.join(unnamed)}, so all rows share one.")
+        _log.info(f"No column was given for {', '.join(unnamed)}, so rows are not split by it.")
     by_subject = pd.Series(trials.block).groupby(trials.subject)
     resumes = (by_subject.diff().fillna(0) != 0).to_numpy() & pd.Series(
         trials.block

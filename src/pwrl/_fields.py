@@ -134,7 +134,8 @@ def one_of(default: Any, known: Collection[str]) -> Any:
 def check_instance(label: str, value: Any, kind: Any, wanted: str) -> Any:
     """Return a value of the type `kind`, which is described to the user as `wanted`."""
     if not isinstance(value, kind):
-        raise InputError(f"{label} must be {wanted}, not {reprlib.repr(value)}.")
+        given = f"the class {value.__name__}" if isinstance(value, type) else reprlib.repr(value)
+        raise InputError(f"{label} must be {wanted}, not {given}.")
     return value
 
 

@@ -1,8 +1,11 @@
 """The summaries of a result, against numbers worked from the result directly."""
 
+import json
+
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.colors import same_color
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -73,13 +76,63 @@ def test_learning_curves_and_choice_by_value():
 
 
 def test_a_sweep_as_curves_and_as_a_map(swept):
-    summary = pwrl.analyse(swept, "sweep", x="learner", by="task_rho")
+    summary = pwrl.analyse(swept, "sweep", variable="reward", x="learner", by="task_rho")
     xr.testing.assert_allclose(
         summary.y,
         swept.reward.mean(["seed", "subject", "trial"]).rename(task_rho="condition", learner="x"),
     )
     assert len(draw(swept).axes[0].lines) == 2
     assert draw(swept, "sweep-map").axes[0].images[0].get_array().shape == (2, 2)
+
+
+def test_a_sweep_of_one_action_shows_the_values_error_and_can_keep_the_states_apart():
+    # With alpha 1 and certain, noiseless rewards, a state's value is its last mean.
+    task = pwrl.Switching(means=(2, 6), rho=1, sd=1e-6, switches=[30])
+    over = {"engine": ["algorithm"], "task.trials": [60, 90]}
+    still, quick = (
+        pwrl.sweep(task, pwrl.Learner("winner-takes-all", alpha=alpha, q0=(6, 0)), over=over)
+        for alpha in (1e-12, 1)
+    )
+    error = pwrl.analyse(still, "sweep")
+    assert error.x.values.tolist() == [60, 90]
+    np.testing.assert_allclose(error.y, np.sqrt((0 + 2**2) / 2))
+    quick = quick.isel(engine=0)
+    by_state = pwrl.analyse(quick, "sweep", variable="final_q", by="state")
+    np.testing.assert_allclose(by_state.y, [[6, 6], [2, 2]], atol=1e-4)
+    assert "over states and" in draw(quick, "sweep", variable="final_q").get_supxlabel()
+
+
+@pytest.mark.parametrize(
+    ("drive", "weight", "inhibits"),
+    [
+        ("input", 1, False),
+        ("input", -1, True),
+        ("32 - input", 1, True),
+        ("32 - input", "-rho", False),
+        ("rectify(-gain * (2 - input))", 1, False),
+        ("(1 - gate) * exp(input) / -2", 1, True),
+        ("1 / (1 + input)", 1, True),
+    ],
+)
+def test_the_diagram_draws_a_projection_by_its_effect(drive, weight, inhibits):
+    parts = [{"kind": "population", "name": name, "drive": drive} for name in "ab"]
+    parts += [
+        {"kind": "projection", "source": "a", "target": "b", "port": "input", "weight": weight}
+    ]
+    result = xr.Dataset(attrs={"description": json.dumps({"parts": parts})})
+    (arrow,) = draw(result, "circuit").axes[0].patches
+    assert same_color(arrow.get_edgecolor(), "black") != inhibits
+
+
+def test_a_view_that_lacks_its_data_says_how_to_get_them():
+    result = pwrl.simulate(pwrl.Bandit(trials=5), engine="algorithm")
+    for view, message in (("activity", "pwrl.Recording"), ("chronometric", "no response times")):
+        with pytest.raises(pwrl.InputError, match=message):
+            draw(result, view)
+    with pytest.raises(pwrl.InputError, match=r"pwrl\.load"):
+        draw("result.nc")
+    with pytest.raises(pwrl.InputError, match=r"use pwrl\.save"):
+        pwrl.figures.save(result, "result")
 
 
 def test_trials_out_of_range_are_marked():

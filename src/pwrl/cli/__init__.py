@@ -54,6 +54,8 @@ def _explain(error: Exception) -> str:
         return "Out of memory. Use fewer subjects or trials."
     if isinstance(error, FileExistsError):
         return f"{error.filename} is a file, where a folder is needed. Choose another --out."
+    if isinstance(error, FileNotFoundError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Check the path."
     if isinstance(error, OSError) and error.filename:
         return (
             f"{error.filename}: {error.strerror}. Check the path, its permissions and free space."
