@@ -12,12 +12,13 @@ from pwrl._streams import Streams
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.expressions import substitute, words
 from pwrl.circuit.description.parts import (
-    Input,
     Parameter,
     Population,
     Projection,
     Shortcut,
+    Switch,
     Table,
+    WhiteNoise,
 )
 from pwrl.errors import InputError, unknown
 
@@ -37,7 +38,7 @@ class Intervention(Checked):
 
     def _apply(self, d: Description, name: str) -> Description:
         """The description with this change, whose new parts have the prefix `name`."""
-        return self._change(d.add(Input(f"{name}_on")), name)
+        return self._change(d.add(Switch(f"{name}_on")), name)
 
     def _change(self, d: Description, name: str) -> Description:
         """As `_apply`, where `NAME_on` is 1 on the trials that it reaches."""
@@ -226,7 +227,7 @@ class Noise(Intervention):
             d = d.add(samples).change(target, drive=drive)
         return d
 
-    def _samples(self, d: Description, population: Population, name: str) -> Input:
+    def _samples(self, d: Description, population: Population, name: str) -> WhiteNoise:
         interval = d.steps(self.interval, "Noise.interval")
         # Sampled once an interval, the rate is an autoregressive process with this memory.
         memory = (1 - d.dt / population.tau) ** interval
@@ -236,7 +237,7 @@ class Noise(Intervention):
         def draw(streams: Streams, subjects: range, trials: range) -> np.ndarray:
             return size * streams.normal(name, subjects, trials, *shape)
 
-        return Input(name, population.channels, every=self.interval, draw=draw)
+        return WhiteNoise(name, population.channels, every=self.interval, draw=draw)
 
 
 def pulses(

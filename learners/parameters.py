@@ -2,23 +2,50 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar
 
 from pwrl._fields import (
     Checked,
     check_instance,
     check_number,
+    field_names,
     flag,
     instance,
     number,
     numbers,
     one_of,
 )
-from pwrl.errors import unknown
+from pwrl.errors import InputError, unknown
 from pwrl.learners.rewards import REWARD_MODELS
 from pwrl.learners.rules import RULES
 
+_Kind = TypeVar("_Kind", bound=Checked)
 
+
+class _Misplaced(InputError, TypeError):
+    """An unknown keyword, which Python reports as a TypeError."""
+
+
+def _explaining_keywords(kind: type[_Kind]) -> type[_Kind]:
+    plain = kind.__init__
+
+    @wraps(plain)
+    def initialise(self: _Kind, *positional: Any, **given: Any) -> None:
+        for name in given.keys() - {*field_names(kind)}:
+            if any(name in entry.parameters for entry in RULES.values()):
+                raise _Misplaced(
+                    f"{name!r} is a parameter of a rule. Give it as "
+                    f"parameters={{{name!r}: {given[name]!r}}}."
+                )
+            raise _Misplaced(unknown(f"argument of {kind.__name__}:", name, field_names(kind)))
+        plain(self, *positional, **given)
+
+    kind.__init__ = initialise  # type: ignore[assignment,method-assign]
+    return kind
+
+
+@_explaining_keywords
 @dataclass(frozen=True)
 class Learner(Checked):
     """A learning rule and its parameters. Those left as None are taken from the task.

@@ -120,10 +120,21 @@ class Rule:
             taken = (*possible, action[:, None], None)
         alpha = np.where(reward > 0, self.settings.alpha, self.settings.alpha_unrewarded)
         columns = (prior[possible], reward[:, None], target, error[possible], alpha[:, None])
-        trial = Trial(*(x[..., None] for x in columns), self.settings.q0, taken, successor, self)  # type: ignore[arg-type,call-arg]
-        share, weight = self.weigh(trial), np.zeros_like(prior)
-        weight[possible] = share[..., 0]
-        self.update(trial, share)
+        given = [*(x[..., None] for x in columns), self.settings.q0[...]]
+        for array in (*given, *((successor.belief, successor.terminated) if successor else ())):
+            array.flags.writeable = False  # results hold them too
+        trial = Trial(*given, taken, successor, self)  # type: ignore[arg-type,call-arg]
+        try:
+            share, weight = self.weigh(trial), np.zeros_like(prior)
+            weight[possible] = share[..., 0]
+            self.update(trial, share)
+        except ValueError as problem:
+            if "read-only" not in str(problem):
+                raise
+            raise InputError(
+                f"The rule {self.settings.rule!r} changes an array of its trial, and those are "
+                "read-only. Change a copy, or write x = x * 2 for x *= 2."
+            ) from problem
         return weight, error
 
     def _learn_if(

@@ -1,5 +1,7 @@
+import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -9,6 +11,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `random` searches, with a few seeds or as many as PWRL_SEARCH says."""
+    if "random" in metafunc.fixturenames:
+        count = int(os.environ.get("PWRL_SEARCH", metafunc.module.QUICK_SEEDS))
+        metafunc.parametrize("random", range(count), indirect=True)
+
+
+@pytest.fixture
+def random(request):
+    return np.random.default_rng(request.param)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ import pytest
 import pwrl
 from pwrl.cli import build_parser
 from pwrl.experiments.running.config import to_experiment
+from pwrl.experiments.running.results import migrate
 from pwrl.figures import draw
 
 RELEASED = Path(__file__).with_name("released")
@@ -80,7 +81,7 @@ def test_a_released_results_parameters_reproduce_it():
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_seed_gives_what_it_gave(name):
-    arguments = vars(to_experiment(RUNS[name]["configuration"])).copy()
+    arguments = vars(to_experiment(migrate(RUNS[name]["configuration"], 2))).copy()
     arguments.pop("settings")
     result = pwrl.simulate(**arguments)
     for variable, values in RUNS[name]["variables"].items():

@@ -24,6 +24,7 @@ class AnatomicalWiring(Wiring):
         self._run(self._statements(structure.closing), self.tick_clock, "start")
         self._sample_order = next(self._order)
         self._run(self._statements(structure.opening), self.tick_clock, "start")
+        self._late_order = next(self._order)
         self._run(self._statements(structure.stepping), self.clock, "after_groups")
 
     def add_monitors(self, periods: dict[str, b2.Quantity]) -> dict[str, b2.StateMonitor]:
@@ -34,7 +35,7 @@ class AnatomicalWiring(Wiring):
                 *self.homes[name],
                 record=np.arange(self.structure.size(self.structure.scopes[name])),
                 clock=b2.Clock(period, name=f"pwrl_clock_{name}"),
-                order=self._sample_order,
+                order=self._late_order if name in self.structure.rates else self._sample_order,
                 name=f"pwrl_monitor_{name}",
                 codeobj_class=self.options["codeobj_class"],
             )
@@ -108,6 +109,7 @@ class AnatomicalWiring(Wiring):
             if slope is None:
                 lines.append(f"{variable} : 1")
                 continue
+            slope = f"where({s.gates[name]}, {slope}, 0)" if name in s.gates else slope
             lines += ["external : 1", "inlets : 1"] * (EXTERNAL in slope)
             labels = {x: label(x) for x in (*s.mentioned(slope), *s.tables)}
             per_step = f"({substitute(slope, labels | known)}) * {label('dt')}"
@@ -163,11 +165,11 @@ class AnatomicalWiring(Wiring):
         head, size, steps, source = (
             self._link(axons, scope, x) for x in (line.head, line.size, line.steps, line.source)
         )
-        turn = Assignment(line.head, f"({line.head} + 1) % {line.size}")
+        turn = Assignment(line.head, f"pwrl_modulo({line.head} + 1, {line.size})")
         self._run(self._statements([turn]), self.clock, "before_groups")
         places = f"""
             writing_at = int({head}) * N + i
-            reading_at = int(({head} + {size} - {steps}) % {size}) * N + i"""
+            reading_at = int(pwrl_modulo({head} - {steps}, {size})) * N + i"""
         for code in (places, f"writing = {source}", "rate = reading"):
             self._schedule(axons, code, self.clock, "before_groups")
 

@@ -6,12 +6,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from pwrl._streams import Party, Streams
+from pwrl.circuit.backend import stability
 from pwrl.circuit.backend.lowering import Lowering
 from pwrl.circuit.backend.programs import Arrays, Program
 from pwrl.circuit.description.expressions import channels
 from pwrl.circuit.description.parts import Phase
 
 CHUNK_BYTES = 16_000_000
+_MOMENTS = 24
 
 
 def reserve_tables(lowering: Lowering, most_trials: int) -> int:
@@ -76,10 +78,27 @@ class Batch:
             trials = range(start, min(start + chunk_trials, 0))
             self._run(program, self._values(trials, None, {}, steps), kept)
 
+    def find_unstable(self, program: Program, inputs: Arrays) -> str | None:
+        """Try the first trial, and name a variable that the time step is too long for."""
+        s, d = self._structure, self._lowering.description
+        watched = [name for name in s.state if name not in {x.ring for x in s.lines.values()}]
+        count = np.clip(CHUNK_BYTES // sum(8 * s.size(s.scopes[x]) for x in watched), 2, _MOMENTS)
+        period = min(d.trial_steps // count | 1, d.trial_steps)  # odd, to meet both of a zigzag
+        values = self.values(range(1), inputs, dict.fromkeys(watched, period))
+        samples = program.run(values)
+        # A sample is taken as its step ends, so it has that step's phase and inputs.
+        steps = np.arange(period - 1, d.trial_steps, period)
+        moments = {name: samples[name][1:] for name in watched} | {"time": steps * d.dt}
+        for name, own in d.timeline.items():
+            moments[f"{name}_on"] = (own.start <= steps) & (steps < own.stop)
+        for name, stream in self._lowering.streams.items():
+            moments[name] = values[f"{name}__table"][steps * stream.per_trial // d.trial_steps]
+        return stability.find_unstable(s, values, moments, d.trial_steps)
+
     def culprit(self) -> str | None:
         """The first part whose state is no longer finite."""
         lost = (name for name, values in self._state.items() if not np.isfinite(values).all())
-        return next((name.partition("__")[0] for name in lost), None)
+        return next((x.partition("__")[0] for x in lost if not x.startswith("pwrl_")), None)
 
     def _values(
         self, trials: range, inputs: Arrays | None, periods: Mapping[str, int], trial_steps: int

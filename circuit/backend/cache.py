@@ -6,8 +6,11 @@ seal exposes damage. Each run unpacks its own copy, so eviction cannot pull one 
 
 import hashlib
 import io
+import logging
 import os
 import shutil
+import tempfile
+import time
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,10 +19,12 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-from pwrl._system import read_sealed, write_sealed
+from pwrl._system import read_sealed, write_bytes, write_sealed
 from pwrl.errors import PwrlError
 
 LIMIT_BYTES = 200_000_000
+LONGEST_WAIT = 60.0  # s
+_ABANDONED = 24 * 3600  # s after which a build is surely under way on no node
 
 
 def cache_directory() -> Path:
@@ -30,27 +35,44 @@ def fetch(key: str, build: Callable[[Path], list[Path]], destination: Path) -> N
     """Unpack the entry for `key`, first making it from the files that `build` returns."""
     root = cache_directory()
     entry = root / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.zip"
-    with _locked(entry):
-        content = read_sealed(entry, key)
-        if content is None:
-            content = _pack(entry, build)
-            write_sealed(entry, content, key)
-            _evict(root)
-        entry.touch()
-    zipfile.ZipFile(io.BytesIO(content)).extractall(destination)
+    with _writing_to(root):
+        root.mkdir(parents=True, exist_ok=True)
+    if (content := read_sealed(entry, key)) is None:
+        with _in_turn(entry.with_suffix(".lock")):
+            if (content := read_sealed(entry, key)) is None:
+                write_sealed(entry, content := _pack(entry, build), key)
+        _evict(root, keep=entry)
+    with suppress(OSError):  # it may be another user's, or evicted
+        os.utime(entry)
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for name in archive.namelist():
+            (destination / name).parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(destination / name, archive.read(name))
 
 
 @contextmanager
-def _locked(entry: Path) -> Iterator[None]:
-    lock = FileLock(entry.with_suffix(".lock"))
+def _writing_to(root: Path) -> Iterator[None]:
     try:
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        yield
     except (OSError, NotImplementedError) as error:
         raise PwrlError(
-            f"The build cache {entry.parent} cannot be written or locked ({error}). Set PWRL_CACHE "
+            f"The build cache {root} cannot be written or locked ({error}). Set PWRL_CACHE "
             "to a folder on a local disk."
         ) from error
+
+
+@contextmanager
+def _in_turn(path: Path) -> Iterator[None]:
+    """Wait for another run's build, but not for ever. The lock only spares work."""
+    lock = FileLock(path)
+    with _writing_to(path.parent):
+        try:
+            lock.acquire(LONGEST_WAIT)
+        except Timeout:
+            logging.getLogger("pwrl").warning(
+                f"{path} has been locked for {LONGEST_WAIT:g} s, so this run builds the circuit "
+                "by itself. If no other run is building, delete that file."
+            )
     try:
         yield
     finally:
@@ -58,31 +80,25 @@ def _locked(entry: Path) -> Iterator[None]:
 
 
 def _pack(entry: Path, build: Callable[[Path], list[Path]]) -> bytes:
-    workshop = entry.with_suffix(".build")
-    shutil.rmtree(workshop, ignore_errors=True)
-    workshop.mkdir()
-    try:
+    # A folder for each builder, as a lock may not reach the other nodes of a cluster.
+    with tempfile.TemporaryDirectory(".build", f"{entry.stem}-", entry.parent) as workshop:
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-            for file in build(workshop):
+            for file in build(Path(workshop)):
                 archive.write(file, file.relative_to(workshop))
         return content.getvalue()
-    finally:
-        shutil.rmtree(workshop, ignore_errors=True)
 
 
-def _evict(root: Path) -> None:
+def _evict(root: Path, keep: Path) -> None:
     """Drop what killed builds left, and the least recently used entries beyond the limit."""
     stats = {}
-    for entry in root.glob("*.zip"):
+    for path in (*root.glob("*.zip"), *root.glob("*.build")):
         with suppress(FileNotFoundError):
-            stats[entry] = entry.stat()
-    surplus, total = list(root.glob("*.build")), 0
-    for entry in sorted(stats, key=lambda entry: -stats[entry].st_mtime):
-        total += stats[entry].st_size
-        if total > LIMIT_BYTES:
-            surplus.append(entry)
-    for path in surplus:
-        # A held lock means that a run is using it, perhaps this one.
-        with suppress(Timeout, FileNotFoundError), FileLock(path.with_suffix(".lock"), timeout=0):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            stats[path] = path.stat()
+    total = 0
+    for path in sorted(stats, key=lambda path: -stats[path].st_mtime):
+        if path.suffix == ".build" and time.time() - stats[path].st_mtime > _ABANDONED:
+            shutil.rmtree(path, ignore_errors=True)
+        total += stats[path].st_size * (path.suffix == ".zip")
+        if path.suffix == ".zip" and total > LIMIT_BYTES and path != keep:
+            path.unlink(missing_ok=True)

@@ -15,10 +15,14 @@ from pathlib import Path
 from pwrl._system import count_workers
 from pwrl.errors import PwrlError
 
-# Each is kept if a probe builds and runs with it. -ffast-math lets sums and minima
-# be vectorised, and flushes the denormal numbers that decaying rates would crawl through.
+# Each is kept if a probe builds and runs with it. -ffast-math lets sums be vectorised, and the
+# next four take back just its licence to round a quotient wrongly.
 _WANTED_FLAGS: tuple[str, ...] = (
     "-ffast-math",
+    "-fno-unsafe-math-optimizations",
+    "-fassociative-math",
+    "-fno-signed-zeros",
+    "-fno-trapping-math",
     "-march=native",
     "-mprefer-vector-width=512",
     "-fschedule-insns",
@@ -37,9 +41,10 @@ class Compiler:
     command: tuple[str, ...]
     identity: str  # its version and the CPU: whatever changes the machine code
 
-    def build_fused(self, project: Path) -> Path:
-        """Only the time step deserves full optimisation."""
+    def build_fused(self, project: Path, heeds_nan: bool) -> Path:
+        """Only the time step deserves full optimisation. Heeding NaN slows it by a third."""
         source = [*self.probe_flags(), "fused_run.cpp"]
+        source += ["-fno-finite-math-only", "-DHEEDS_NAN"] if heeds_nan else []
         return self._build(project, ["-O3", "-DSTEPPING", *source], ["-O2", *source])
 
     def build_standalone(self, project: Path) -> Path:
@@ -64,7 +69,9 @@ class Compiler:
 
         with ThreadPoolExecutor(count_workers(None)) as pool:
             objects = pool.map(compile_unit, range(len(units)))
-            self._call(project, *self.probe_flags(), *objects, "-o", PROGRAM)
+            # Linked as fast, it flushes the denormal numbers that decaying rates crawl through.
+            flags = [x for x in self.probe_flags() if "unsafe" not in x]
+            self._call(project, *flags, *objects, "-o", PROGRAM)
         return project / PROGRAM
 
     def probe_flags(self) -> list[str]:
@@ -77,8 +84,8 @@ class Compiler:
         )
         if done.returncode:
             raise PwrlError(
-                f"{self.command[0]} could not compile the circuit. Name another compiler in CXX, "
-                f"or use Circuit(target='numpy'). It said:\n{done.stderr[:1500]}"
+                f"{self.command[0]} could not compile the circuit in {directory}. Name another "
+                f"compiler in CXX, or use Circuit(target='numpy'). It said:\n{done.stderr[:1500]}"
             )
 
 

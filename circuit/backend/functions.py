@@ -5,6 +5,8 @@ from collections.abc import Callable
 import brian2 as b2
 import numpy as np
 
+from pwrl.circuit.description.arithmetic import ELEMENTWISE
+
 # The four bytes of a hash of (key, step), summed: mean 0, variance 1, and close to normal.
 # The mixing is the last stage of Appleby's MurmurHash3.
 _WHITE = """
@@ -26,9 +28,12 @@ def white(key: np.ndarray, step: np.ndarray) -> np.ndarray:
 
 
 def _function(name: str, arguments: str, numpy: Callable, cpp: str) -> b2.Function:
-    function = b2.Function(numpy, arg_units=[1] * len(arguments), return_unit=1)
+    def plain(*values: np.ndarray) -> np.ndarray:
+        return numpy(*values)  # Brian2 sets attributes on it, which NumPy's own would refuse
+
+    function = b2.Function(plain, arg_units=[1] * len(arguments), return_unit=1)
     signature = f"double {name}({', '.join(f'double {x}' for x in arguments)})"
-    function.implementations.add_implementation("numpy", numpy)
+    function.implementations.add_implementation("numpy", plain)
     function.implementations.add_implementation(
         "cpp", f"static inline {signature} {{ {cpp} }}", name=name
     )
@@ -42,13 +47,24 @@ def table_function(name: str, array: str, rows: int, columns: int) -> b2.Functio
     return _function(name, "xy", lambda x, y: NotImplemented, cpp)
 
 
+# A NaN passes through each, as in NumPy. Brian2 cannot rearrange what it takes for a function.
+DEFINITIONS: dict[str, tuple[str, Callable, str]] = {
+    "rectify": ("x", ELEMENTWISE["rectify"], "return x < 0 ? 0 : x;"),
+    "minimum": ("xy", np.minimum, "return (y < x) | (y != y) ? y : x;"),
+    "maximum": ("xy", np.maximum, "return (y > x) | (y != y) ? y : x;"),
+    "where": ("xyz", np.where, "return x != 0 ? y : z;"),
+    "pwrl_int": ("x", np.trunc, "return std::trunc(x);"),
+    "pwrl_floor": ("x", np.floor, "return std::floor(x);"),
+    "pwrl_sign": ("x", np.sign, "return x > 0 ? 1 : x < 0 ? -1 : x;"),
+    "pwrl_divide": ("xy", np.divide, "return x / y;"),
+    "pwrl_modulo": (
+        "xy",
+        np.mod,
+        "x = std::fmod(x, y); return x && (x < 0) != (y < 0) ? x + y : x;",
+    ),
+    "pwrl_white": ("xy", white, _WHITE),
+}
+
+
 def functions() -> dict[str, b2.Function]:
-    # Brian2's `clip` would need an infinite bound, which -ffast-math leaves undefined.
-    definitions: dict[str, tuple[str, Callable, str]] = {
-        "rectify": ("x", lambda x: np.maximum(x, 0), "return x > 0 ? x : 0;"),
-        "minimum": ("xy", lambda x, y: np.minimum(x, y), "return x < y ? x : y;"),
-        "maximum": ("xy", lambda x, y: np.maximum(x, y), "return x > y ? x : y;"),
-        "where": ("xyz", lambda x, y, z: np.where(x, y, z), "return x != 0 ? y : z;"),
-        "white": ("xy", white, _WHITE),
-    }
-    return {name: _function(name, *definition) for name, definition in definitions.items()}
+    return {name: _function(name, *definition) for name, definition in DEFINITIONS.items()}

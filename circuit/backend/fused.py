@@ -54,6 +54,7 @@ def fused_source(given: Structure) -> str:
             stage: [asdict(x) | _translate(s, x, callables) for x in own]
             for stage, own in loops.items()
         },
+        rates=s.rates,
         sizes=s.sizes,
         state=s.state,
         support="\n".join(support["hashdefine_lines"] + support["support_code_lines"]),

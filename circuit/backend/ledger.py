@@ -10,7 +10,7 @@ from pwrl._streams import Streams
 from pwrl.circuit.backend.statements import translate
 from pwrl.circuit.backend.structure import Assignment, Structure
 from pwrl.circuit.description.description import Description
-from pwrl.circuit.description.expressions import Scope, channels, substitute
+from pwrl.circuit.description.expressions import Scope, channels
 from pwrl.circuit.description.parts import (
     Draw,
     Parameter,
@@ -57,7 +57,7 @@ class Ledger:
         return name
 
     def translate(self, expression: str) -> str:
-        return translate(self.structure, substitute(expression, {"time": "(pwrl_now * dt)"}))
+        return translate(self.structure, expression)
 
     def assign(self, target: str, expression: str, when: str | None = None) -> None:
         s = self.structure

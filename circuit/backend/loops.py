@@ -12,7 +12,7 @@ from pwrl.circuit.description.expressions import Scope, channels, substitute
 
 _JOINED = 12  # updates in one loop: enough to overlap their latencies, few enough to vectorise
 _UNROLLED = 2  # channels
-_ACCUMULATE = {"total": ("0", "{0} + ({1})"), "least": ("1e300", "minimum({0}, {1})")}
+_ACCUMULATE = {"total": ("0", "{0} + ({1})"), "least": ("pwrl_infinity", "minimum({0}, {1})")}
 
 
 @dataclass
@@ -80,7 +80,10 @@ class Loops:
         for x in s.preparing:
             self._assign("stepping", s.scopes[x.target], x, joins=False)
         for number, names in enumerate(update_order(s)):
-            equations = "\n".join(f"d{label(x)}/dt = {spell(s, s.slopes[x])} : 1" for x in names)
+            slopes = {x: s.slopes[x] for x in names}
+            if len(names) > 1:  # they advance together, so no one can be skipped
+                slopes |= {x: f"where({s.gates[x]}, {slopes[x]}, 0)" for x in {*names} & {*s.gates}}
+            equations = "\n".join(f"d{label(x)}/dt = {spell(s, y)} : 1" for x, y in slopes.items())
             code = substitute(b2.euler(b2.Equations(equations)), {"dt": label("dt")})
             gate = s.gates.get(names[0]) if len(names) == 1 else None
             joins = number > 0 and len(self.stages["stepping"][-1].lines) < _JOINED

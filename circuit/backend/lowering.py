@@ -1,6 +1,7 @@
 """Reduce a description to a structure, and to the values that a run gives its variables."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,29 +9,33 @@ import numpy as np
 from pwrl._streams import Streams
 from pwrl.circuit.backend import timing
 from pwrl.circuit.backend.ledger import Ledger, Stream
+from pwrl.circuit.backend.optimising import gate_of
 from pwrl.circuit.backend.structure import EXTERNAL, Assignment, Line, Site, Structure
-from pwrl.circuit.description.description import Description, mentions
+from pwrl.circuit.description.description import Description, in_order, mentions
 from pwrl.circuit.description.expressions import Scope, channels, join, substitute, words
 from pwrl.circuit.description.parts import (
+    NOISE_TAU,
     Alias,
     Check,
     Input,
     Latch,
+    Outcome,
     Parameter,
     Plasticity,
     Population,
     Projection,
     Readout,
     Shortcut,
+    Switch,
     Table,
     Trace,
+    WhiteNoise,
     axes_of,
 )
 from pwrl.circuit.description.scopes import Scopes, blaming, crossed, formula
 from pwrl.errors import InputError
 
 NO_FAULT = 1e6
-NOISE_TAU = 5.0  # ms: the synapse through which a population's Poisson noise passes
 _SHORTEST_RING = 128  # steps; a longer delay doubles the ring, which takes a new build
 _LONGEST_TRIAL = 2**31 - 1  # steps
 
@@ -52,7 +57,7 @@ class Lowering(Ledger):
         if d.trial_steps > _LONGEST_TRIAL:
             raise InputError(f"A trial has over {_LONGEST_TRIAL:,} steps. Use a larger dt.")
 
-        s.scopes |= {name: scope for name, scope in self._scopes.of.items() if name != "time"}
+        s.scopes |= self._scopes.of
         s.aliases |= {name: alias.source for name, alias in d.all(Alias).items()}
         for name in sorted(d.all(Table).keys() & {x for part in d.parts for x in mentions(part)}):
             table = np.asarray(d.named[name].values, float)
@@ -74,13 +79,18 @@ class Lowering(Ledger):
         drive, tau = f"{self._formula(part)} + {EXTERNAL}", self.give(f"{name}__tau", part.tau)
         s.sites[name] = Site(name, "rate")
         x = rate = name
-        if part.transfer or part.neurons:
+        quiet = substitute(drive, dict.fromkeys(("xi", *self.description.all(WhiteNoise)), "0"))
+        is_noisy = quiet != drive and not self.description.old_faults
+        drive = self._with_noise(name, drive)
+        if part.transfer or part.neurons or is_noisy:
             x = rate = f"{name}__x"
             s.sites[x] = Site(name, "x")
             self.keep(name, scope)
         self.keep(x, scope, part.start)
         if part.transfer:
             rate, drive = (substitute(text, {"x": x}) for text in (part.transfer, drive))
+        elif is_noisy:  # white noise has no size of its own, so rectifying it would depend on dt
+            drive = f"{drive} + rectify(-({quiet}))"
         else:
             drive = f"rectify({drive})"
         s.slopes[x] = self.translate(f"({drive} - {x}) / {tau}")
@@ -88,16 +98,25 @@ class Lowering(Ledger):
             noise = self.keep(f"{name}__noise", scope)
             s.sites[noise] = Site(name, "noise")
             spread = self.give(f"{name}__spread", math.sqrt(1000 / part.neurons))
-            spikes = f"{spread} * sqrt({name}) * {self._white(noise, scope)}"
+            # The noisy rate in this place would feed on itself near zero, and magnify rounding.
+            expected = name
+            if not self.description.old_faults:
+                s.rates.append(expected := self.keep(f"{name}__expected", scope))
+                s.stepping.append(Assignment(expected, self.translate(f"rectify({rate})")))
+                rate = expected
+            spikes = f"{spread} * sqrt({expected}) * {self._white(noise, scope)}"
             s.slopes[noise] = self.translate(f"({spikes} - {noise}) / {NOISE_TAU}")
             rate = f"{rate} + {noise}"
         if x != name:
+            s.rates.append(name)
             s.stepping.append(Assignment(name, self.translate(f"rectify({rate})")))
 
     def _trace(self, part: Trace) -> None:
         s = self.structure
         s.sites[self.keep(part.name, s.scopes[part.name])] = Site(part.name, "level")
-        s.slopes[part.name] = self.translate(self._formula(part))
+        s.slopes[part.name] = self.translate(self._with_noise(part.name, self._formula(part)))
+        if gate := gate_of(s, s.slopes[part.name]):
+            s.gates[part.name] = gate
         if not part.lasting:
             self.assign(part.name, "0", "pwrl_opens")
 
@@ -107,9 +126,12 @@ class Lowering(Ledger):
         for projection in self.description.afferents(part.name):
             ports.setdefault(projection.port, []).append(self._term(projection))
         known = {port: f"({' + '.join(terms) or 0})" for port, terms in ports.items()}
-        if "xi" in words(formula(part)):
-            known["xi"] = self._white(part.name, self.structure.scopes[part.name])
         return substitute(formula(part), known)
+
+    def _with_noise(self, name: str, drive: str) -> str:
+        if "xi" not in words(drive):
+            return drive
+        return substitute(drive, {"xi": self._white(name, self.structure.scopes[name])})
 
     def _term(self, projection: Projection) -> str:
         s, stem = self.structure, _stem(projection.name)
@@ -160,16 +182,30 @@ class Lowering(Ledger):
             return np.floor(2**31 * streams.uniform(name, subjects, trials, *shape))
 
         self.load(f"{name}__key", scope, Stream(1, False, keys, channels(scope)))
-        return f"(white({name}__key, pwrl_now) / sqrt(dt))"
+        return f"(pwrl_white({name}__key, pwrl_now) / sqrt(dt))"
 
     def _schedule(self) -> None:
         """Order what happens at moments: by phase, and then as written."""
         d, s = self.description, self.structure
-        ranks = {name: n for n, name in enumerate(d.timeline)} | {"each phase": -1, "start": 0}
-        timed = [x for x in d.parts if isinstance(x, Input | Latch | Plasticity)]
-        for part in sorted(timed, key=lambda x: ranks.get(getattr(x, "at", "end"), len(ranks))):
+        timed = in_order(
+            (x for x in d.parts if isinstance(x, Input | Latch | Plasticity)), d.timeline
+        )
+        # No latch can then read an input before it has come.
+        early = [x for x in d.all(Input).values() if not (isinstance(x, Switch) and d.old_faults)]
+        for part in early:
+            with blaming(part):
+                self._input(part)
+        for name in d.all(Outcome):
+            self.assign(name, "0", "pwrl_opens")
+        self._refresh_rates(self.keep("pwrl_unstarted", (), 1.0))
+        for part in (x for x in timed if x not in early):
             with blaming(part):
                 self._input(part) if isinstance(part, Input) else self._update(part)
+        self.assign("pwrl_unstarted", "0")
+        # A transfer can use what has just changed. A run's last tick opens no trial.
+        is_running = "pwrl_trial * pwrl_trial_steps < pwrl_run_steps"
+        self.assign(self.give("pwrl_running", 0), is_running)
+        self._refresh_rates("pwrl_running")
 
         for name, line in s.lines.items():
             cuts = [x.ms for x in d.all(Shortcut).values() if name == _stem(x.projection) + "__out"]
@@ -179,6 +215,11 @@ class Lowering(Ledger):
                 firsts = {x: f"{x}__table(pwrl_trial, 0)" for x in self.streams}
                 self.assign(line.steps, substitute(steps, firsts), "pwrl_opens")
         self._watch()
+
+    def _refresh_rates(self, when: str) -> None:
+        s = self.structure
+        if not self.description.old_faults:
+            s.opening += [replace(x, when=when) for x in s.stepping if x.target in s.rates]
 
     def _watch(self) -> None:
         d, s = self.description, self.structure
@@ -190,8 +231,7 @@ class Lowering(Ledger):
                 self.assign(fault, str(NO_FAULT), "pwrl_opens")
             first = f"where({check.fault}, minimum({fault}, {number}), {fault})"
             self.assign(fault, first, timing.moment(self, check))
-        # The compiler may assume that numbers are finite, so the runner tests these sums.
-        watched = [*s.slopes, *d.all(Plasticity)]
+        watched = [*s.slopes, *s.rates, *d.all(Plasticity)]
         for scope in dict.fromkeys(s.scopes[name] for name in watched):
             self.sums.append(self.keep(f"pwrl_sum_{'_'.join(scope)}", scope))
             self.assign(self.sums[-1], "0", "pwrl_ended")
@@ -206,6 +246,7 @@ class Lowering(Ledger):
         self.assign(part.name, self._formula(part), timing.moment(self, part))
 
     def _input(self, part: Input) -> None:
+        """An input is 0 outside its phase, so that no trial sees another's."""
         d, name, row, count = self.description, part.name, "pwrl_trial", 1
         when = timing.moment(self, part)
         if part.every:
@@ -214,3 +255,5 @@ class Lowering(Ledger):
             row = f"pwrl_trial * {self.give(f'{name}__count', count)} + {sample}"
         stream = Stream(count, bool(part.every), part.draw, axes_of(part.channels))
         self.load(name, self.structure.scopes[name], stream, row, when)
+        if part.at in d.timeline:
+            self.assign(name, f"where({part.at}_on, {name}, 0)")

@@ -28,11 +28,9 @@ def hoist(structure: Structure) -> Structure:
             )
     s.slopes = {name: hoister(slope) for name, slope in s.slopes.items()}
     _share(s)
-    # A trace is left alone while its gate is shut. A rate decays, so it has no such gate.
-    for name, slope in s.slopes.items():
-        if s.sites[name].variable == "level" and (gate := _gate_of(s, slope)):
-            s.gates[name], s.scopes[f"{name}__gate"] = f"{name}__gate", ()
-            s.preparing.append(Assignment(s.gates[name], gate))
+    for name, gate in s.gates.items():
+        s.gates[name], s.scopes[f"{name}__gate"] = f"{name}__gate", ()
+        s.preparing.append(Assignment(s.gates[name], hoister(gate)))
     s.stepping = [replace(x, expression=hoister(x.expression)) for x in s.stepping]
     return s
 
@@ -129,7 +127,7 @@ def _chain(terms: list[Term], plain: type[ast.operator], inverse: type[ast.opera
     return node
 
 
-def _gate_of(structure: Structure, slope: str) -> str | None:
+def gate_of(structure: Structure, slope: str) -> str | None:
     """The factors that all units share, if there are any; while they are 0, the slope is too."""
     factors = [ast.unparse(x) for inverted, x in _terms(parse(slope), ast.Mult) if not inverted]
     scopes = ([structure.scopes[name] for name in structure.mentioned(x)] for x in factors)

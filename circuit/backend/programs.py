@@ -1,9 +1,11 @@
 """A structure as something that runs: values in, samples of the state out."""
 
+import errno
 import json
 import logging
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from pwrl._fingerprint import source_digest
+from pwrl._system import write_bytes
 from pwrl.circuit.backend import cache
 from pwrl.circuit.backend.compiler import PROGRAM, Compiler
 from pwrl.circuit.backend.structure import Structure
@@ -56,7 +59,7 @@ class Program:
         counts = {x: values["pwrl_run_steps"] // values[f"{x}__every"] + 1 for x in s.state}
         ends = np.cumsum([count * s.size(s.scopes[name]) for name, count in counts.items()])
         if flat.size != ends[-1]:
-            raise OSError("The circuit's output is cut short. Is the temporary folder full?")
+            raise OSError(errno.ENOSPC, "The circuit's output is cut short", str(self._directory))
         pieces = zip(s.state, np.split(flat, ends[:-1]), strict=True)
         return {name: x.reshape(-1, *s.shape(s.scopes[name])) for name, x in pieces}
 
@@ -72,7 +75,7 @@ class Program:
         return np.fromfile(folder / "samples")
 
     def _work(self, action: str, folder: Path, *job: object) -> None:
-        (folder / "job.pickle").write_bytes(pickle.dumps(job))
+        write_bytes(folder / "job.pickle", pickle.dumps(job))
         self._call([sys.executable, "-P", "-c", _START_WORKER, action, str(os.getpid())], folder)
 
     def _call(self, command: list[str], folder: Path) -> None:
@@ -92,64 +95,90 @@ class Program:
             if child.returncode:
                 log.seek(0)
                 words = "".join(log.readlines()[-30:])
-                raise ChildProcessError(f"Brian2 stopped with status {child.returncode}.\n{words}")
+                status = (
+                    f"status {child.returncode}"
+                    if child.returncode > 0
+                    else signal.strsignal(-child.returncode)
+                )
+                raise ChildProcessError(
+                    f"The circuit's program in {folder} stopped: {status}.\n{words}"
+                )
 
 
 class _CompiledProgram(Program):
-    """A C++ build, unpacked from the cache into `directory`."""
+    """C++ builds, each unpacked from the cache into a folder of its own when it is first needed."""
 
     layout: str
 
     def __init__(self, structure: Structure, directory: Path, compiler: Compiler) -> None:
         super().__init__(structure, directory)
+        self._compiler, self._building = compiler, threading.Lock()
+        self._main = self._executable("main")
 
+    def _executable(self, variant: str) -> Path:
         def build(project: Path) -> list[Path]:
             _log.info("Compiling the circuit; later runs reuse the build.")
-            self._work(self.layout, project, structure)
-            return self._compile(project, compiler)
+            self._work(self.layout, project, self._structure)
+            return self._compile(project, variant)
 
-        here = Path(__file__).parent
-        code = source_digest(here, here.parent / "description")
-        key = repr((structure, self.layout, compiler, version("brian2"), code))
-        cache.fetch(key, build, directory)
-        self._main = directory / PROGRAM
-        self._main.chmod(0o700)
+        here, executable = Path(__file__).parent, self._directory / variant / PROGRAM
+        with self._building:
+            if not executable.exists():
+                code = source_digest(here, here.parent / "description")
+                key = (
+                    self._structure,
+                    self.layout,
+                    variant,
+                    self._compiler,
+                    version("brian2"),
+                    code,
+                )
+                cache.fetch(repr(key), build, executable.parent)
+                executable.chmod(0o700)
+        return executable
 
-    def _compile(self, project: Path, compiler: Compiler) -> list[Path]:
+    def _compile(self, project: Path, variant: str) -> list[Path]:
         """Return the files that a run needs."""
         raise NotImplementedError
 
 
 class _FusedProgram(_CompiledProgram):
+    """The quick build gives up on a NaN, and one that heeds them then does the run again."""
+
     layout = "fused"
 
-    def _compile(self, project: Path, compiler: Compiler) -> list[Path]:
-        return [compiler.build_fused(project)]
+    def _compile(self, project: Path, variant: str) -> list[Path]:
+        return [self._compiler.build_fused(project, heeds_nan=variant == "careful")]
 
     def _execute(self, folder: Path, values: Arrays) -> np.ndarray:
         arrays = [np.ravel(values.get(name, ())) for name in self._structure.lengths()]
-        np.concatenate([list(map(len, arrays)), *arrays], dtype=float).tofile(folder / "values")
-        self._call([str(self._main), "values", "samples"], folder)
+        given = np.concatenate([list(map(len, arrays)), *arrays], dtype=float)
+        write_bytes(folder / "values", given.data)
+        if not np.isnan(given).any():
+            self._call([str(self._main), "values", "samples"], folder)
+            if (samples := np.fromfile(folder / "samples")).size:
+                return samples
+        self._call([str(self._executable("careful")), "values", "samples"], folder)
         return np.fromfile(folder / "samples")
 
 
 class _AnatomicalProgram(_CompiledProgram):
     layout = "anatomical"
 
-    def _compile(self, project: Path, compiler: Compiler) -> list[Path]:
+    def _compile(self, project: Path, variant: str) -> list[Path]:
         data = [project / "interface.json", *project.glob("static_arrays/*")]
-        return [compiler.build_standalone(project), *data]
+        return [self._compiler.build_standalone(project), *data]
 
     def _execute(self, folder: Path, values: Arrays) -> np.ndarray:
-        names, results = json.loads((self._directory / "interface.json").read_text())
+        names, results = json.loads((self._main.parent / "interface.json").read_text())
         arguments, lengths = [], self._structure.lengths()
         for number, (name, value) in enumerate(values.items()):
-            argument = f"./{folder.name}/value{number}"
+            argument = f"../{folder.name}/value{number}"
             whole = np.pad(np.ravel(value).astype(float), (0, lengths[name] - value.size))
-            (self._directory / argument).write_bytes(whole.tobytes())
+            write_bytes(self._main.parent / argument, whole.data)
             arguments.append(f"{names[name]}={argument}")
         (folder / "arguments").write_text("\n".join(arguments))
-        self._call([str(self._main), "--results_dir", f"./{folder.name}/"], self._directory)
+        self._call([str(self._main), "--results_dir", f"../{folder.name}/"], self._main.parent)
         return np.concatenate([np.fromfile(folder / name) for name in results.values()])
 
 

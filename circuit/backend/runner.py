@@ -27,7 +27,11 @@ _MANY_CHANNELS = 16  # from here on, one subject fills the vector units by itsel
 _CHUNK_TRIALS, _CHUNK_INTERPRETED = 2048, 16
 _CHUNK_OPEN_ENDED = 256  # where the number of trials is not known ahead, a chunk may overshoot
 _LARGEST_PROGRAM = 1_000_000_000  # bytes of variables; a linker allows about twice as many
-_NOT_FINITE = "Use a smaller dt or a weaker recurrent drive, or rescale the rewards."
+_NOT_FINITE = (
+    "Keep the arguments of sqrt, log and exp in their ranges. If it grew without end, use a "
+    "smaller dt or a weaker recurrent drive, or rescale the rewards."
+)
+_TOO_LONG = "Use a smaller dt, or weaker feedback."
 
 Feed = Callable[
     [Party, range], Arrays
@@ -66,7 +70,10 @@ class Runner:
         recording: Recording | None = None,
         layout: str = "fused",
         target: str = "auto",
+        checks_step: bool = False,
     ) -> None:
+        self._checks_step = checks_step
+        self._unstable: str | None = None
         self.description, self._n_subjects, self._seeds = description, n_subjects, seeds
         self._layout, self._target = layout, target
         self._compiler = None if target == "numpy" else find_compiler()
@@ -138,6 +145,10 @@ class Runner:
                     return
 
         with prepare(s, self._layout, self._compiler) as program:
+            if self._checks_step:
+                party = Party(self._seeds[0], everyone[:1], slice(0, 1))
+                probe = Batch(self.lowering, [party], person)
+                self._unstable = probe.find_unstable(program, feed(party, range(1)))
             pool = ThreadPoolExecutor(workers)
             try:
                 for job in as_completed([pool.submit(run_batch, x) for x in all_parties]):
@@ -193,9 +204,18 @@ class Runner:
             first = np.fmin(first, ends[name].reshape(*lead, -1).min(-1))
         faults = np.where(first == NO_FAULT, -1, first).astype(int)
         reasons = [(check.cause, check.remedy) for check in self.description.all(Check).values()]
-        for name in (*lowering.sums, *lowering.reported):
-            faults[~np.isfinite(ends[name]).reshape(*lead, -1).all(-1)] = len(reasons)
-        reasons.append((f"{batch.culprit() or 'a read-out'} is not finite", _NOT_FINITE))
+        watched = rates | {name: ends[name] for name in (*lowering.sums, *lowering.reported)}
+        lost = {x: ~np.isfinite(y).reshape(*lead, -1).all(-1) for x, y in watched.items()}
+        if culprits := [name for name in lost if lost[name].any()]:
+            faults[np.any(list(lost.values()), 0)] = len(reasons)
+            culprit = batch.culprit() or next(
+                (x for x in culprits if x not in lowering.sums), "a rate"
+            )
+            reasons.append((f"{culprit} is not finite", _NOT_FINITE))
+        if self._unstable:
+            faults[:] = len(reasons)
+            name, dt = self._unstable.partition("__")[0], self.description.dt
+            reasons.append((f"dt ({dt:g} ms) is too long to follow {name}", _TOO_LONG))
         values = inputs | {name: ends[name] for name in lowering.reported}
         for party in parties:
             own, own_rates = ({x: y[party.places] for x, y in z.items()} for z in (values, rates))

@@ -54,7 +54,8 @@ class Structure:
 
     At each tick `closing` runs, the `state` is sampled, and `opening` runs; no tick is needed
     before the step `pwrl_next`. At each step the `lines` advance, the `slopes` are integrated, and
-    `stepping` runs. The variable `x` is sampled every `x__every` steps.
+    `stepping` runs. The variable `x` is sampled every `x__every` steps. The `rates` among the state
+    are functions of other variables, and are sampled after `opening`, which can change them.
     """
 
     sizes: dict[str, int]
@@ -64,6 +65,7 @@ class Structure:
     poolings: dict[str, Pooling] = field(default_factory=dict)
     sites: dict[str, Site] = field(default_factory=dict)
     state: list[str] = field(default_factory=list)
+    rates: list[str] = field(default_factory=list)
 
     closing: list[Assignment] = field(default_factory=list)
     opening: list[Assignment] = field(default_factory=list)
@@ -71,10 +73,8 @@ class Structure:
     slopes: dict[str, str] = field(default_factory=dict)  # per ms
     stepping: list[Assignment] = field(default_factory=list)
 
-    # Only the fused layout has these: what comes before the slopes, and for some slopes a shared
-    # variable that is 0 only while they are too.
-    preparing: list[Assignment] = field(default_factory=list)
-    gates: dict[str, str] = field(default_factory=dict)
+    gates: dict[str, str] = field(default_factory=dict)  # while one is 0, its variable rests
+    preparing: list[Assignment] = field(default_factory=list)  # fused only: before the slopes
 
     def shape(self, scope: Scope) -> tuple[int, ...]:
         return tuple(self.sizes[axis] for axis in scope)

@@ -1,5 +1,7 @@
 """The clock of a trial: which phase is on, which parts are due, and when the next tick is."""
 
+import math
+from fractions import Fraction
 from typing import Any
 
 from pwrl.circuit.backend.ledger import Ledger
@@ -12,17 +14,24 @@ def keep_time(ledger: Ledger) -> None:
     d, s = ledger.description, ledger.structure
     for name in ("now", "ended", "opens", "changes", "next", "tick_steps", "run_steps"):
         ledger.give(f"pwrl_{name}", 0)
+    step = Fraction(d.dt).limit_denominator(10**9)
     for name, value in {
         "dt": d.dt,
+        "pwrl_dt_numerator": step.numerator,
+        "pwrl_dt_denominator": step.denominator,
+        "pwrl_infinity": math.inf,
         "warming_up": 0,
         "pwrl_trial": 0,
         "pwrl_trial_steps": d.trial_steps,
     }.items():
         ledger.give(name, value)
     s.closing.append(Assignment("pwrl_ended", "int(pwrl_now == pwrl_trial_steps)"))
-    s.stepping.append(Assignment("pwrl_now", "pwrl_now + 1"))
+    # The step is a fraction here, so that 30 steps of 0.1 ms are exactly 3.
+    time = "pwrl_divide(pwrl_now * pwrl_dt_numerator, pwrl_dt_denominator)"
+    s.stepping += [Assignment("pwrl_now", "pwrl_now + 1"), Assignment(ledger.give("time", 0), time)]
     ledger.assign("pwrl_trial", "pwrl_trial + pwrl_ended")
     ledger.assign("pwrl_now", "pwrl_now * (1 - pwrl_ended)")
+    ledger.assign("time", time)
     ledger.assign("pwrl_opens", "pwrl_now == 0")
     ledger.assign("pwrl_next", "pwrl_trial_steps")
     for phase, steps in d.timeline.items():
@@ -55,8 +64,7 @@ def moment(ledger: Ledger, part: Any) -> str:
     first = ledger.give(f"{name}__from", within.start)
     last = ledger.give(f"{name}__to", within.stop)
     interval = ledger.give(f"{name}__interval", steps)
-    # Half a step keeps the quotient off whole numbers, where a compiler's rounding would decide.
-    late = f"((pwrl_now - {first} + 0.5) % {interval} - 0.5)"
+    late = f"((pwrl_now - {first}) % {interval})"
     due = f"({late} == 0) * (pwrl_now >= {first}) * (pwrl_now <= {last})"
     is_beating = f"pwrl_now >= {first} and pwrl_now < {last}"
     _tick_at(ledger, f"pwrl_now + {interval} - {late}", is_beating)

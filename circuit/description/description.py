@@ -44,14 +44,26 @@ def mentions(part: Part) -> list[str]:
     return words(" ".join(text for text in texts if isinstance(text, str)))
 
 
+def in_order(parts: Iterable[Any], phases: Iterable[str]) -> list[Any]:
+    """Parts as they act within a trial: by their moments, and then as written, but checks last."""
+    ranks = {name: n for n, name in enumerate(phases)} | {"each phase": -1, "start": 0}
+    return sorted(
+        parts, key=lambda x: (ranks.get(getattr(x, "at", "end"), len(ranks)), isinstance(x, Check))
+    )
+
+
 @dataclass(frozen=True)
 class Description:
-    """Parts in the order written, the numbers of states and actions, and the time step in ms."""
+    """Parts in the order written, the numbers of states and actions, and the time step in ms.
+
+    `old_faults` is the circuit's field of that name.
+    """
 
     parts: tuple[Any, ...]
     n_states: int
     n_actions: int
     dt: float
+    old_faults: bool = False
 
     def __post_init__(self) -> None:
         seen: dict[str, Part] = {}

@@ -12,15 +12,14 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from pwrl.circuit.description.arithmetic import ELEMENTWISE, evaluate
 from pwrl.errors import InputError, unknown
 
 Scope = tuple[str, ...]
 
 POOLINGS = ("total", "least")
 # With their numbers of arguments.
-FUNCTIONS = {"minimum": 2, "maximum": 2, "where": 3} | dict.fromkeys(
-    ("abs", "cos", "exp", "floor", "int", "log", "rectify", "sign", "sin", "sqrt", "tanh"), 1
-)
+FUNCTIONS = dict.fromkeys(ELEMENTWISE, 1) | {"minimum": 2, "maximum": 2, "where": 3}
 MAX_DEPTH = 250  # Python walks an expression recursively
 _WORD = re.compile(r"(?<![\w.])[A-Za-z]\w*")
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.Mod, ast.USub, ast.UAdd)
@@ -67,6 +66,44 @@ def _standard(text: str) -> str:
                 "or, not, and calls of functions"
             )
     return ast.unparse(tree)
+
+
+def require_defined(node: ast.AST) -> bool:
+    """Refuse undefined arithmetic on numbers alone, such as sqrt(-1); say if it has no names."""
+    children = node.args if isinstance(node, ast.Call) else list(ast.iter_child_nodes(node))
+    are_constant = [require_defined(child) for child in children]
+    is_constant = all(are_constant) and not isinstance(node, ast.Name)
+    match node:
+        case ast.Call() if ast.unparse(node.func) not in FUNCTIONS:
+            return False
+        case ast.BinOp() | ast.Call() if is_constant:
+            is_defined = math.isfinite(evaluate(node, float))
+        case ast.BinOp(op=ast.Div() | ast.Mod()) if are_constant[-1]:
+            is_defined = evaluate(node.right, float) != 0
+        case _:
+            return is_constant
+    if not is_defined:
+        raise InputError(f"{ast.unparse(node)[:80]} has no finite value. Change its numbers.")
+    return is_constant
+
+
+def is_linear(node: ast.AST, name: str) -> bool:
+    """Whether a name is only ever added, or multiplied by what does not depend on it."""
+    users = [x for x in ast.iter_child_nodes(node) if name in words(ast.unparse(x))]
+    match node:
+        case ast.BinOp(op=ast.Add() | ast.Sub()) | ast.UnaryOp(op=ast.USub() | ast.UAdd()):
+            allowed = users
+        case ast.BinOp(op=ast.Mult()):
+            allowed = users[:1]
+        case ast.BinOp(op=ast.Div()):
+            allowed = [node.left]
+        case ast.Call(func=ast.Name("where")):
+            allowed = [*node.args[1:]]
+        case ast.Call(func=ast.Name("total")):
+            allowed = [*node.args]
+        case _:
+            allowed = []
+    return all(x in allowed and is_linear(x, name) for x in users)
 
 
 def _is_allowed(node: ast.AST) -> bool:

@@ -27,6 +27,7 @@ from pwrl.errors import InputError, unknown
 UNITS = ("a.u.", "Hz")
 PATTERNS = ("matched", "pooled", "others")
 MAX_CHANNELS = 1_000_000
+NOISE_TAU = 5.0  # ms: the synapse through which a population's Poisson noise passes
 
 
 def _name(default: Any = REQUIRED) -> Any:
@@ -262,6 +263,21 @@ class Input(Named):
     at: str = text("start")
     every: float | None = number(None, above=0)
     draw: Draw | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class WhiteNoise(Input):
+    """Samples that are added to a drive and, like `xi`, are never rectified."""
+
+
+@dataclass(frozen=True)
+class Switch(Input):
+    """1 on the trials that an intervention reaches."""
+
+
+@dataclass(frozen=True)
+class Outcome(Readout):
+    """A read-out that is 0 until its moment has come in each trial."""
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from pwrl.circuit.description.description import Description
-from pwrl.circuit.description.expressions import Scope, channels, join, scope_of, tree_of, words
+from pwrl.circuit.description.expressions import (
+    Scope,
+    channels,
+    is_linear,
+    join,
+    scope_of,
+    tree_of,
+    words,
+)
 from pwrl.circuit.description.parts import (
+    NOISE_TAU,
     Alias,
     Check,
     Input,
@@ -170,8 +179,18 @@ class Scopes:
         d, own = self._description, self.of[part.name]
         ports = self._ports(part) | ({"x": own} if getattr(part, "transfer", None) else {})
         self._require_within(part, self.expression(part.drive, xi=own, **ports), "drive")
+        if "xi" in words(part.drive) and not (is_linear(tree_of(part.drive), "xi") or d.old_faults):
+            raise InputError(
+                "a function of white noise would depend on dt. Add `xi`, times any factor, to the "
+                "drive, and put the function in a population's `transfer`."
+            )
         if isinstance(part, Trace):
             return
+        if part.neurons and d.dt > NOISE_TAU and not d.old_faults:
+            raise InputError(
+                f"Poisson noise passes a synapse of {NOISE_TAU:g} ms, which is below the time "
+                f"step ({d.dt:g} ms). Use a smaller dt."
+            )
         if part.tau < d.dt:
             raise InputError(f"tau is below the time step ({d.dt:g} ms). Use a smaller dt.")
         heard = [part.drive, *(f"{x.weight} {x.gate}" for x in d.afferents(part.name))]

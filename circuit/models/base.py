@@ -44,6 +44,7 @@ class BaseCircuit(Checked):
     added: Sequence[Any] = _edits()
     replaced: Sequence[Any] = _edits()
     removed: Sequence[str] = several(())
+    old_faults: bool = flag(False)
 
     _is_exact: ClassVar[bool] = True  # whether it is held to the algorithm on every trial
     # The stages round which a difference between channels travels, and so is integrated.
@@ -92,7 +93,15 @@ class BaseCircuit(Checked):
         self, setting: Setting, interventions: Sequence[Intervention] = ()
     ) -> Description:
         intact = not (interventions or self._is_edited)
-        own = Description(tuple(self._parts(setting, intact)), *setting.shape, self.dt)
+        own = Description(
+            tuple(self._parts(setting, intact)), *setting.shape, self.dt, self.old_faults
+        )
+        given = set(map(key, surround((), setting)))
+        for name in given & {*self.removed, *map(key, self.replaced)}:
+            raise InputError(
+                f"{name!r} comes from the task or the learner, so a circuit cannot replace or "
+                "remove it. Change the task, or add a part of another name."
+            )
         for name in self.removed:
             own.find(Part, name)
         own = own.replace(*self.replaced).remove(self.removed).add(*self.added)
@@ -111,6 +120,10 @@ class BaseCircuit(Checked):
     def _is_edited(self) -> bool:
         return bool(self.added or self.replaced or self.removed)
 
+    def _is_untried(self, interventions: Sequence[Intervention]) -> bool:
+        """Whether the time step may be too long. It suits a built-in circuit as that comes."""
+        return self._is_edited or bool(interventions) or self.dt > type(self).dt
+
     def _refuses_faults(self, interventions: Sequence[Intervention]) -> bool:
         """Whether a trial that is out of range is an error. Damage done on purpose is not."""
         return self.check_range and not interventions and not self._is_edited
@@ -127,7 +140,8 @@ class BaseCircuit(Checked):
                 Scopes(self._assemble(setting))
                 return
             except InputError as error:
-                known = {x.name for x in surround(list(self._parts(setting, False)), setting)}
+                known = set(map(key, (*self._parts(setting, False), *surround((), setting))))
+                known -= set() if setting.chooses else {"action"}  # which it then cannot read out
                 errors.append((len(wanted & known), error))
         raise max(errors, key=lambda pair: pair[0])[1]
 

@@ -8,7 +8,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pwrl.circuit.description.parts import Alias, Input, Latch, Parameter, Part, Readout, Table
+from pwrl.circuit.description.parts import (
+    Alias,
+    Input,
+    Latch,
+    Outcome,
+    Parameter,
+    Part,
+    Readout,
+    Table,
+)
 from pwrl.circuit.models.setting import WorldTables
 
 _COLUMNS = ("start_state", "start_cue", "usual_cue", "usual_chance", "terminal")
@@ -55,7 +64,7 @@ def move(world: WorldTables) -> Iterator[Part]:
     yield from _pick("move", world.move_bounds, "move_row")
     entry = "(move_row, move_entry)"
     yield Readout("next_cell", f"move_state{entry}")
-    yield Readout("reward", f"reward_mean{entry} + reward_sd{entry} * reward_draw")
+    yield Outcome("reward", f"reward_mean{entry} + reward_sd{entry} * reward_draw")
     yield Latch("terminated", "terminal(next_cell, 0)", start=1)
     yield from _pick("other", world.other_bounds, "next_cell")
     is_usual = "cue_draw < usual_chance(next_cell, 0)"

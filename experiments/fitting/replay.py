@@ -153,7 +153,13 @@ def _through_circuit(
             Recording(tuple(range(length)), replayer.activity) if replayer.activity else None
         )
         runner = Runner(
-            description, n_blocks, [replayer.seed], recording, circuit.layout, circuit.target
+            description,
+            n_blocks,
+            [replayer.seed],
+            recording,
+            circuit.layout,
+            circuit.target,
+            circuit._is_untried(interventions),
         )
 
         def place(lanes: range, positions: range) -> tuple:

@@ -10,9 +10,9 @@ import pandas as pd
 import scipy
 import xarray as xr
 
-from pwrl._fields import check_instance
+from pwrl._fields import check_instance, numbers
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.running.points import as_simulation, axis_name
+from pwrl.experiments.running.points import as_simulation, axis_name, axis_title
 
 _MOST_LEVELS = 12
 Names = Sequence[str] | str | None
@@ -104,6 +104,19 @@ def _curves(
     )
 
 
+def _sample_interval(result: xr.Dataset) -> float:
+    gaps = np.diff(np.atleast_1d(result["time"]))
+    if "time" not in result.dims or not np.allclose(gaps, gaps[:1]) or (gaps <= 0).any():
+        raise InputError("The selected times are not evenly spaced. Select one slice of them.")
+    return gaps[0] if len(gaps) else 1.0
+
+
+def _require_span(label: str, span: Any, *bounds: float) -> None:
+    ends = numbers(None, *bounds).metadata["check"](label, span)
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise InputError(f"{label} must be (low, high), with the lower first, not {span}.")
+
+
 def aligned(
     result: xr.Dataset,
     populations: Names = None,
@@ -114,6 +127,9 @@ def aligned(
 ) -> xr.Dataset:
     """`channel` is a number, "mean", or "own": that of the true state and of the action taken."""
     names, phases = recorded(result, populations), json.loads(result.attrs["phases"])
+    result = result.sel(recorded_trial=result["recorded_trial"].isin(result["trial"]))
+    if not result.sizes["recorded_trial"]:
+        raise InputError("None of the selected trials was recorded. Select by `recorded_trial`.")
     trials = result.sel(trial=result["recorded_trial"])
     if on == "response" and not {"reaction_time", "decision_time"} & {*result.data_vars}:
         raise InputError("This result has no response times. Align on a phase.")
@@ -128,10 +144,10 @@ def aligned(
         event = np.full(trials["reward"].shape, phases[on][0])
     else:
         raise unknown("event to align on:", on, [*phases, "response"])
-    times = result["time"].to_numpy()
-    step = times[1] - times[0] if len(times) > 1 else 1
+    times, step = result["time"].to_numpy(), _sample_interval(result)
+    _require_span("window", window)
     lags = np.arange(np.ceil(window[0] / step), np.floor(window[1] / step) + 1)
-    samples = np.round(event[..., None] / step) + lags
+    samples = np.round((event[..., None] - times[0]) / step) + lags
     is_inside = (samples >= 0) & (samples < len(times))
     conditions = _levels(_per_trial(result, by).sel(trial=result["recorded_trial"]).to_numpy())
     levels = sorted(pd.Series(conditions.ravel()).dropna().unique())
@@ -157,14 +173,16 @@ def _channel(trials: xr.Dataset, rate: xr.DataArray, channel: int | str) -> xr.D
     for axis in rate.dims[3:]:
         index = own.get(str(axis))
         if channel == "own" and index is not None:
-            rate = rate.isel({axis: index.fillna(0).astype(int).reset_coords(drop=True)})
+            is_own = rate[axis] == index.reset_coords(drop=True)
+            rate = rate.where(is_own).sum([axis], min_count=1)
         elif channel in ("own", "mean"):
             rate = rate.mean([axis])
-        elif channel in range(rate.sizes[axis]):
-            rate = rate.isel({axis: channel})
+        elif channel in rate[axis].to_numpy().tolist():
+            rate = rate.sel({axis: channel})
         else:
             raise InputError(
-                f"channel must be 'own', 'mean' or below {rate.sizes[axis]}, not {channel!r}."
+                f"channel must be 'own', 'mean' or below {rate[axis].max().item() + 1}, not "
+                f"{channel!r}."
             )
     return rate.transpose("subject", "recorded_trial", "time")
 
@@ -183,20 +201,39 @@ def spectrum(
     result = result.isel(time=((result["time"] >= start) & (result["time"] < stop)).to_numpy())
     if result.sizes["time"] < 8:
         raise InputError("A spectrum needs at least 8 samples. Record with a shorter interval.")
-    sampling, powers = 1000 / float(result["time"][1] - result["time"][0]), []
+    sampling, powers = 1000 / _sample_interval(result), []
+    _require_span("band", band, 0)
+    if band[1] > sampling / 2:
+        raise InputError(
+            f"The band reaches {band[1]:g} Hz, and these samples hold nothing above "
+            f"{sampling / 2:g}. Lower it, or record with a shorter interval."
+        )
     for name in names:
         rate = result[f"{name}_rate"]
-        length = min(result.sizes["time"], max(8, round(sampling)))
-        frequency, power = scipy.signal.welch(
-            rate.mean(rate.dims[3:]).to_numpy(), sampling, nperseg=length
-        )
-        powers.append(np.nanmean(power, (0, 1)))
+        mean = rate.mean(set(rate.dims) - {"subject", "recorded_trial", "time"})
+        frequency, by_trial = _welch(mean.to_numpy().reshape(-1, result.sizes["time"]), sampling)
+        powers.append(np.nanmean(by_trial, 0))
     power = xr.DataArray(powers, {"population": names, "frequency": frequency})
+    if not power.sel(frequency=slice(*band)).size:
+        raise InputError(
+            f"The spectrum has a point every {frequency[1]:.3g} Hz, and none in the band. Widen it."
+        )
     in_band = power.sel(frequency=slice(*band)).sum("frequency") * frequency[1]
     return xr.Dataset(
         {"power": power, "band_power": in_band},
         attrs={"band": list(band), "phase": phase or "trial"},
     )
+
+
+def _welch(signals: np.ndarray, sampling: float) -> tuple[np.ndarray, np.ndarray]:
+    """Segments of up to a second overhang both ends, so that every sample has the same weight."""
+    n = signals.shape[-1]
+    hop = min(n, max(8, round(sampling))) // 4  # squared Hann windows then sum to a constant
+    padded = np.pad(
+        signals - signals.mean(-1, keepdims=True), [(0, 0), (3 * hop, 3 * hop + -n % hop)]
+    )
+    frequency, power = scipy.signal.welch(padded, sampling, "hann", 4 * hop, 3 * hop, detrend=False)
+    return frequency, power * (padded.shape[-1] - 3 * hop) / n
 
 
 def _difficulty(result: xr.Dataset, x: str | None) -> tuple[np.ndarray, str]:
@@ -205,7 +242,8 @@ def _difficulty(result: xr.Dataset, x: str | None) -> tuple[np.ndarray, str]:
         return _levels(_per_trial(result, x or "coherence").to_numpy()), x or "coherence"
     if result.sizes["action"] != 2 or not {"q", "prior"} <= {*result.data_vars}:
         raise InputError("This needs random dots, or two actions with q and prior kept. Or give x.")
-    value = (result["prior"] * result["q"].shift(trial=1)).sum("state", skipna=False)
+    before = result["q"].assign_coords(trial=result["trial"] + 1).reindex(trial=result["trial"])
+    value = (result["prior"] * before.reset_coords(drop=True)).sum("state", skipna=False)
     return _levels(
         value.diff("action").squeeze("action").to_numpy()
     ), "value of action 1 less action 0"
@@ -243,10 +281,10 @@ def learning(
         y = _variable(result, variable)
         y = y.mean(set(y.dims) - {"subject", "trial", "episode"})
     elif result.sizes["action"] > 1:
-        means = result["true_mean"].isel(state=result["true_state"].astype(int))
+        means = result["true_mean"].sel(state=result["true_state"].astype(int))
         means = means.where(result.get("offered", 1) == 1)
         y, variable = (
-            means.isel(action=result["choice"].astype(int)) == means.max("action"),
+            means.sel(action=result["choice"].astype(int)) == means.max("action"),
             "share of best choices",
         )
     else:
@@ -291,9 +329,9 @@ def sweep(
     )
     over = ", ".join(f"{name}s" for name in (*averaged, "seed") if result.sizes.get(name, 1) > 1)
     return summary.transpose("condition", "x").assign_attrs(
-        xlabel=axes[0].replace("_", " "),
+        xlabel=axis_title(result, axes[0]),
         ylabel=f"mean {values.name}".replace("_", " "),
-        by="".join(axes[1:]),
+        by="".join(axis_title(result, x) for x in axes[1:]),
         over=f"{over} and subjects" if over else "subjects",
     )
 

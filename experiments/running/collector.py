@@ -1,6 +1,7 @@
 """Gather what an engine reports, chunk by chunk, into one labelled dataset."""
 
 import math
+import re
 import threading
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -60,17 +61,27 @@ VARIABLES = {
 }
 # xarray does not let a variable share its name with a dimension.
 _RENAMED = {"action": "choice", "own_action": "algorithm_choice", "episode": "episode_index"}
-_TAKEN = (*_RENAMED.values(), "trial", "engine", "seed", "final_q", "true_mean", "label", "failure")
+# What results hold beside a circuit's read-outs, in any task and in a world.
+_TAKEN = (
+    "choice|algorithm_choice|episode_index|trial|recorded_trial|engine|seed|final_q|true_mean"
+    r"|true_state|in_range|label|failure|phases|out_of_range|.*_rate|channel_\d+"
+)
+_TAKEN_IN_A_WORLD = "|episode_(return|moves)|optimal_q|reached_goal|row|column|symbol|action_name"
 # In a world these are indices, which -1 pads. All else is padded with NaN, which means skip.
 MOVE_LABELS = ("choice", "algorithm_choice", "episode_index", "cell", "next_cell", "cue")
 
 
 def own_variables(runner: Runner, keep: Collection[str] = BULKY) -> dict[str, Variable]:
     """The read-outs and weights that only this circuit has; those as large as `q` go with it."""
-    names = [name for name in runner.lowering.reported if name not in VARIABLES]
-    for name in names:
-        if name in _TAKEN or name.endswith("_rate"):
+    reported, parts = runner.lowering.reported, runner.description.named
+    taken = (
+        _TAKEN + _TAKEN_IN_A_WORLD * ("max_moves" in parts) + "|coherence" * ("samples" in parts)
+    )
+    for name in reported:
+        is_misshapen = name in VARIABLES and runner.axes(name) != VARIABLES[name].axes
+        if is_misshapen or re.fullmatch(taken, name):
             raise InputError(f"Results have another use for the name {name!r}. Choose another.")
+    names = [name for name in reported if name not in VARIABLES]
     own = {name: Variable(runner.axes(name), float, name.replace("_", " ")) for name in names}
     return {name: x for name, x in own.items() if "q" in keep or x.axes != _BY_PAIR}
 
@@ -103,9 +114,8 @@ class Collector:
     def add(self, subjects: range, trials: range, values: Arrays) -> bool:
         """Store a chunk, and say whether its subjects have run out of episodes."""
         rows = slice(subjects.start, subjects.stop)
-        with np.errstate(invalid="ignore"):  # a circuit that has run away has no whole numbers
-            for name in filter(values.__contains__, self.wanted):
-                self._array(name, values[name])[rows, trials.start : trials.stop] = values[name]
+        for name in filter(values.__contains__, self.wanted):
+            self._array(name, values[name])[rows, trials.start : trials.stop] = values[name]
         happened = self._task._happened(values)
         n_real = np.full(len(subjects), len(trials)) if happened is None else happened.sum(1)
         active = np.flatnonzero(n_real)
@@ -116,8 +126,9 @@ class Collector:
     def dataset(self) -> xr.Dataset:
         variables = {}
         for name in filter(self._arrays.__contains__, self.wanted):
-            (axes, _, meaning), shown = self.wanted[name], _RENAMED.get(name, name)
+            (axes, dtype, meaning), shown = self.wanted[name], _RENAMED.get(name, name)
             array = self._padded(self._arrays[name], -1 if shown in MOVE_LABELS else np.nan)
+            array = _narrowed(array, dtype)
             variables[shown] = (("subject", "trial", *axes), array, {"long_name": meaning})
         result = xr.Dataset(variables | {"final_q": (("subject", *_BY_PAIR), self._final_q)})
         if "responded" in result and "reaction_time" in result:
@@ -130,7 +141,7 @@ class Collector:
     def _padded(self, array: np.ndarray, padding: float) -> np.ndarray:
         array = array[:, : self._lengths.max()]
         if np.ptp(self._lengths):
-            array = array.astype(float, copy=False) if np.isnan(padding) else array
+            array = array.astype(float, copy=False)
             for row, length in zip(array, self._lengths, strict=True):
                 row[length:] = padding
         return array
@@ -139,5 +150,12 @@ class Collector:
         with self._lock:
             if name not in self._arrays:
                 shape = (self._n_subjects, self._task.shape[0], *like.shape[2:])
-                self._arrays[name] = np.empty(shape, self.wanted[name].dtype)
+                self._arrays[name] = np.empty(shape, like.dtype)
             return self._arrays[name]
+
+
+def _narrowed(array: np.ndarray, dtype: Any) -> np.ndarray:
+    """Whole numbers or flags, if that loses nothing. A circuit can report any number."""
+    with np.errstate(invalid="ignore"):
+        narrow = array.astype(dtype, copy=False)
+    return narrow if dtype is float or (narrow == array).all() else array

@@ -12,7 +12,7 @@ from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
-from pwrl.errors import InputError
+from pwrl.errors import InputError, OperatingRangeError
 from pwrl.experiments.running.collector import result_bytes
 from pwrl.experiments.running.experiment import BULKY, ENGINES, Experiment
 from pwrl.experiments.running.range_report import notify
@@ -24,6 +24,7 @@ from pwrl.learners.policies import EpsilonGreedy, Policy
 
 _DECISIONS = ("decision", "decided", "decision_time")
 _PER_ENGINE = (*BULKY, "final_q", *_DECISIONS)
+_OF_THE_ALGORITHM = ("algorithm_choice", "margin", "decision_margin")
 
 _log = logging.getLogger("pwrl")
 
@@ -59,13 +60,14 @@ def run_both(
     experiment: Experiment, workers: int | None = None, progress: bool = False
 ) -> xr.Dataset:
     require_memory(4 * result_bytes(experiment), "Compare fewer subjects or trials.")
-    if experiment.task._evidence and (
-        missing := {*_DECISIONS} - {*experiment.runner().lowering.reported}
-    ):
+    reported = set(experiment.runner().lowering.reported)
+    if experiment.task._evidence and (missing := {*_DECISIONS} - reported):
         raise InputError(f"To compare decisions, give the circuit the Readout {min(missing)!r}.")
+    for name in reported.intersection(_OF_THE_ALGORITHM):
+        raise InputError(f"A comparison has another use for the name {name!r}. Choose another.")
     driver = run(experiment, workers, progress)
-    leader = {"action": driver["choice"].to_numpy()}
-    if "decision_time" in driver:
+    leader = {"action": _actions(driver, experiment.task)}
+    if experiment.task._evidence:
         leader["decision_time"] = driver["decision_time"].to_numpy()
         leader["led"] = np.full(driver["decision_time"].shape, not experiment.circuit._is_exact)
     follower = run(as_algorithm(experiment), workers, progress, leader)
@@ -74,12 +76,24 @@ def run_both(
     for name in _PER_ENGINE:
         if name in driver and name in follower:
             result[name] = xr.concat([driver[name], follower[name]], result["engine"], join="exact")
-    result.update(
-        follower[[x for x in ("algorithm_choice", "margin", "decision_margin") if x in follower]]
-    )
+    result.update(follower[[x for x in _OF_THE_ALGORITHM if x in follower]])
     result.attrs |= judge(experiment, driver, follower)
     _explain(experiment, result)
     return result
+
+
+def _actions(result: xr.Dataset, task: Task) -> np.ndarray:
+    """The circuit's actions, unless the algorithm could not take them."""
+    choice = result["choice"].to_numpy()
+    is_valid = np.isin(choice, range(task.shape[2])) | result["reward"].isnull().to_numpy()
+    for subject, trial in np.argwhere(~is_valid)[:1]:
+        raise OperatingRangeError(
+            f"the read-out 'action' was {choice[subject, trial]:g}, which is no action",
+            f"Make it a whole number from 0 to {task.shape[2] - 1}.",
+            subject,
+            trial,
+        )
+    return np.nan_to_num(choice).astype(int)
 
 
 def _explain(experiment: Experiment, result: xr.Dataset) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from pwrl._fields import REQUIRED, Checked, instance, number, one_of, several
 from pwrl._streams import MAX_SEED, Party, Streams
@@ -16,6 +17,7 @@ from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, unknown
+from pwrl.experiments.tables.sheet import RESPELT, respelt
 from pwrl.experiments.tasks.task import Arrays, Task, check_draws
 from pwrl.learners.parameters import Learner, as_learner
 from pwrl.learners.policies import EpsilonGreedy, Policy, Softmax, handicaps
@@ -99,7 +101,13 @@ class Experiment(Checked):
         return self.circuit._describe(setting, self.interventions)
 
     def runner(self, seeds: Sequence[int] = ()) -> Runner:
-        options = (self.record, self.circuit.layout, self.circuit.target)
+        circuit = self.circuit
+        options = (
+            self.record,
+            circuit.layout,
+            circuit.target,
+            circuit._is_untried(self.interventions),
+        )
         return Runner(self.describe(), self.subjects, seeds or [self.seed], *options)
 
 
@@ -115,3 +123,6 @@ def check_design(parts: Sequence[object], n_trials: int, labels: np.ndarray | No
         for label in getattr(part, "labels", None) or ():
             if label not in known:
                 raise unknown("label of trials:", label, known or ["none, as no trial has one"])
+            for other in known:
+                if other not in part.labels and respelt(pd.Series([label, other]))[1]:  # type: ignore[attr-defined]
+                    raise InputError(f"The label {other!r}, beside {label!r}, {RESPELT}")

@@ -17,6 +17,19 @@ def axis_name(path: str) -> str:
     return path.replace(".", "_").replace("->", "_to_")
 
 
+def axis_title(result: xr.Dataset, name: str) -> str:
+    """An axis in words. An intervention goes by its kind and its target, and not by its number."""
+    config = json.loads(result.attrs.get("parameters", "{}"))
+    match {axis_name(path): path for path in config.get("sweep", ())}.get(name, "").split("."):
+        case ["interventions", number, field]:
+            own = config["interventions"][int(number)]
+            targets = [own[x] for x in ("target", "population", "projection") if x in own]
+            targets += own.get("populations", [])
+            kind = own.get("kind", "scale").replace("-", " ")
+            return f"{kind}{' of ' * bool(targets)}{', '.join(targets)}: {field}"
+    return name.replace("_", " ")
+
+
 def axis_labels(values: list[Any]) -> list[Any]:
     """An axis of numbers stays numbers; any other is labelled with text."""
     if all(isinstance(value, int | float) for value in values):

@@ -1,5 +1,7 @@
 """Run the parts of a sweep on the local cores, or on a Dask cluster."""
 
+import functools
+import io
 import logging
 import os
 import pickle
@@ -16,7 +18,7 @@ import loky
 import xarray as xr
 from tqdm import tqdm
 
-from pwrl._fingerprint import package_digest, users_modules
+from pwrl._fingerprint import is_users, package_digest, users_fault, users_modules
 from pwrl._system import count_workers, end_with
 from pwrl.circuit.models.surprise import SURPRISE
 from pwrl.errors import InputError, MemoryLimitError, OperatingRangeError, PwrlError
@@ -27,6 +29,8 @@ from pwrl.learners.rewards import REWARD_MODELS
 from pwrl.learners.rules import RULES
 
 _AGAIN = "Run the same sweep again; with `out`, only what is missing runs."
+_UNSENDABLE = "Your own code cannot be sent to a worker ({}). Use workers=1."
+_CACHED = type(functools.cache(abs))
 _REGISTRIES: tuple[dict[str, Any], ...] = (REWARD_MODELS, SURPRISE, RULES)
 
 Job = tuple[Table, list[dict[str, Any]]]
@@ -41,7 +45,7 @@ def as_job(experiment: Experiment) -> Job:
     ]
 
 
-def failed_part(error: Exception) -> xr.Dataset:
+def failed_part(error: Exception | str) -> xr.Dataset:
     return xr.Dataset(attrs={"failure": str(error)})
 
 
@@ -68,24 +72,43 @@ def run_parts(
             finished(numbers.pop(future), future.result())
 
 
+class _Packer(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # A function under functools.cache would go by its name, which no worker knows.
+        if isinstance(value, _CACHED) and not _is_importable(value.__module__):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _is_importable(module: str) -> bool:
+    return module in sys.modules and not is_users(sys.modules[module])
+
+
+def _cached(function: Callable, options: dict[str, Any]) -> Callable:
+    return functools.lru_cache(**options)(function)
+
+
 def _pack(job: Job) -> bytes:
     """A worker is a fresh process, perhaps far away, so the user's own code travels with a job."""
+    known = cloudpickle.list_registry_pickle_by_value() | {"__main__"}
     with ExitStack() as stack:
-        for module in users_modules(job) - cloudpickle.list_registry_pickle_by_value():
+        for module in (users_modules(job) & sys.modules.keys()) - known:
             cloudpickle.register_pickle_by_value(sys.modules[module])
             stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[module])
         try:
-            return cloudpickle.dumps(job)
-        except (TypeError, pickle.PicklingError) as error:
-            raise InputError(
-                f"Your own code cannot be sent to a worker ({error}). Use workers=1."
-            ) from error
+            _Packer(packed := io.BytesIO()).dump(job)
+        except (TypeError, pickle.PicklingError, RecursionError) as error:
+            raise InputError(_UNSENDABLE.format(error)) from error
+    return packed.getvalue()
 
 
 def _run_packed(job: bytes, seeds: list[int], threads: int, digest: str) -> list[xr.Dataset]:
     if digest != package_digest():
         raise PwrlError("A worker has other pwrl code than this process. Install the same on all.")
-    config, entries = pickle.loads(job)
+    try:
+        config, entries = pickle.loads(job)
+    except (AttributeError, ImportError) as error:
+        raise InputError(_UNSENDABLE.format(error)) from error
     for registry, own in zip(_REGISTRIES, entries, strict=True):
         registry.update(own)
     return _run_parts(config, seeds, threads)
@@ -94,13 +117,15 @@ def _run_packed(job: bytes, seeds: list[int], threads: int, digest: str) -> list
 def _run_parts(config: Table, seeds: list[int], threads: int) -> list[xr.Dataset]:
     try:
         return run_seeds(to_experiment(config), seeds, threads)
-    except MemoryLimitError:
+    except (MemoryLimitError, MemoryError):
         raise
-    except (InputError, OperatingRangeError) as error:
+    except Exception as error:
+        recurs = isinstance(error, InputError | OperatingRangeError)
+        if not (reason := str(error) if recurs else users_fault(error)):
+            raise
         if len(seeds) > 1:  # the fault may be one seed's alone
             return [part for seed in seeds for part in _run_parts(config, [seed], threads)]
-        # Only failures that would recur are recorded; a later run may get past any other.
-        return [failed_part(error)]
+        return [failed_part(reason).assign_attrs({} if recurs else {"is_provisional": 1})]
 
 
 @contextmanager

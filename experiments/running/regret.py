@@ -25,6 +25,8 @@ def regret(result: xr.Dataset, *, accounting: str = "correct") -> xr.DataArray:
     result = as_simulation(result)
     if "symbol" not in result.coords or result["next_cell"].dims != ("subject", "trial"):
         raise InputError("Regret needs a whole gridworld result of `simulate` or `compare`.")
+    if (result["episode_index"] >= 0).sum() != result["episode_moves"].sum():
+        raise InputError("Regret needs all of the moves. Select from what it returns instead.")
     table = json.loads(result.attrs["parameters"])["task"]
     if table.get("kind") != "gridworld":
         raise InputError("Regret is defined for pwrl.Gridworld itself, and not for a subclass.")

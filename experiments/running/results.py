@@ -2,7 +2,9 @@
 
 import io
 import json
+import logging
 import platform
+import re
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +18,12 @@ from pwrl._fingerprint import fingerprint, package_digest
 from pwrl._system import PathLike, atomic, read_sealed, write_sealed
 from pwrl.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_NOT_NETCDF = re.compile(r"\.(?!nc4?$|cdf$|netcdf$|h5$|hdf5$)[a-z]\w{0,6}")
+# By format and kind of circuit: the fields that turn off what has been corrected since.
+_CORRECTIONS_OFF: dict[int, dict[str, dict[str, Any]]] = {
+    2: {kind: {"old_faults": True} for kind in ("ideal", "physiological", "custom")}
+}
 
 
 def stamp(result: xr.Dataset, kind: str, parameters: dict[str, Any], **more: Any) -> xr.Dataset:
@@ -43,6 +50,11 @@ def versions() -> str:
 def save(result: xr.Dataset, path: PathLike) -> None:
     """Write a result as NetCDF. A failed write leaves any earlier file as it was."""
     content = _encode(result)
+    if _NOT_NETCDF.fullmatch(Path(path).suffix.lower()):
+        logging.getLogger("pwrl").warning(
+            f"{path} is a NetCDF file, whatever its name says. Name it *.nc; for a table, use "
+            "result[['reward', ...]].to_dataframe().to_csv(...)."
+        )
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
@@ -80,6 +92,9 @@ def recall_work(path: PathLike, key: str) -> xr.Dataset | None:
 
 def load(path: PathLike) -> xr.Dataset:
     """Read a result that `save` or a command wrote."""
+    if Path(path).is_dir():
+        inside = ", ".join(sorted(x.name for x in Path(path).glob("*.nc"))[:5]) or "it has none"
+        raise InputError(f"{path} is a folder. Name one of the .nc files in it ({inside}).")
     with Path(path).open("rb") as file:
         try:
             result = xr.load_dataset(file, engine="h5netcdf")
@@ -93,4 +108,20 @@ def load(path: PathLike) -> xr.Dataset:
             f"{path} has format version {found}, and this pwrl reads up to {FORMAT_VERSION}. "
             "Upgrade pwrl."
         )
+    if found < FORMAT_VERSION and "parameters" in result.attrs:
+        result.attrs["parameters"] = json.dumps(migrate(json.loads(result.parameters), found))
     return result
+
+
+def corrections_off(kind: str, format_version: int) -> dict[str, Any]:
+    """The fields that make a circuit the one that wrote an earlier format."""
+    later = [x for version, x in _CORRECTIONS_OFF.items() if version >= format_version]
+    return {name: value for fields in later for name, value in fields.get(kind, {}).items()}
+
+
+def migrate(parameters: dict[str, Any], format_version: int) -> dict[str, Any]:
+    """An earlier format's parameters, as they must be today to give the same result."""
+    if not isinstance(circuit := parameters.get("circuit"), dict):
+        return parameters
+    off = corrections_off(circuit.get("kind", "ideal"), format_version)
+    return parameters | {"circuit": off | circuit}

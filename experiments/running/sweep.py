@@ -12,11 +12,14 @@ import numpy as np
 import xarray as xr
 
 from pwrl._fields import check_instance, check_number
+from pwrl._fingerprint import users_fault, users_modules
 from pwrl._streams import MAX_SEED
 from pwrl._system import PathLike, progress_bar, require_folder, require_memory
+from pwrl.circuit.description.parts import Plasticity, Readout
 from pwrl.errors import InputError
 from pwrl.experiments.running.collector import MOVE_LABELS
 from pwrl.experiments.running.config import Table, to_experiment, to_table
+from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.points import assign, axis_labels, axis_name
 from pwrl.experiments.running.pools import Job, as_job, failed_part, run_parts
 from pwrl.experiments.running.results import keep_work, recall_work, save, stamp, work_key
@@ -47,6 +50,7 @@ def sweep(
     client: Any = None,
     workers: int | None = None,
     progress: bool = True,
+    fresh: bool = False,
     **options: Any,
 ) -> xr.Dataset:
     """Simulate every combination of the values in `over`, once for each seed.
@@ -54,12 +58,12 @@ def sweep(
     A key is a path such as "task.rho", "interventions.0.factor" or "engine", and becomes the axis
     `task_rho`. A circuit's own parts go by name, as in "circuit.stn->mine.weight". `seeds` is a
     list or a count. `options` are arguments of `simulate`. With `out`, parts are saved there, and
-    a later call runs only the missing ones. `client` is a Dask client or a scheduler's address.
-    Where a point fails, `failure` holds the reason.
+    a later call runs only the missing ones, or all if `fresh`. `client` is a Dask client or a
+    scheduler's address. Where a point fails, `failure` holds the reason.
     """
     check_instance("over", over, Mapping, "a mapping such as {'task.rho': [0.6, 0.8]}")
     config = to_table({"task": task, "learner": learner and as_learner(learner), **options})
-    return run_sweep(config, to_table(over), to_table(seeds), out, client, workers, progress)
+    return run_sweep(config, to_table(over), to_table(seeds), out, client, workers, progress, fresh)
 
 
 def run_sweep(
@@ -70,6 +74,7 @@ def run_sweep(
     client: Any,
     workers: int | None,
     progress: bool,
+    fresh: bool = False,
 ) -> xr.Dataset:
     if "seed" in config or "seed" in over:
         raise InputError("A sweep takes `seeds`, a list or a count, in place of `seed`.")
@@ -82,14 +87,15 @@ def run_sweep(
     if folder:
         require_folder(folder.parent)
         require_folder(folder)
-        parts |= _saved_parts(folder, keys)
+        parts |= {} if fresh else _saved_parts(folder, keys, groups)
     missing = [group for group in groups if group.seeds.keys() - parts.keys()]
     with progress_bar(len(keys) - len(parts), "sweep", "part", progress) as bar:
 
         def finished(number: int, results: list[xr.Dataset]) -> None:
             for key, part in zip(missing[number].seeds, results, strict=True):
                 if key not in parts:
-                    if folder:
+                    # The user's own code may fail for a reason that passes, such as a missing file.
+                    if folder and "is_provisional" not in part.attrs:
                         keep_work(part, folder / f"{key}.nc", key)
                     parts[key] = part
                     bar.update()
@@ -131,10 +137,13 @@ def _plan(config: Table, axes: Table) -> tuple[list[str], dict[str, xr.Dataset],
         try:
             experiment = to_experiment(point)
             size, together = estimate_bytes(experiment), seeds_at_once(experiment)
-        except InputError as error:
+            _check_axis_names(experiment, axes)
+        except Exception as error:
+            if not (reason := str(error) if isinstance(error, InputError) else users_fault(error)):
+                raise
             errors.append(error)
             own = [f"invalid-{len(keys)}-{seed}" for seed in axes["seed"]]
-            invalid |= dict.fromkeys(own, failed_part(error))
+            invalid |= dict.fromkeys(own, failed_part(reason))
         else:
             if size > largest:
                 largest = size
@@ -158,10 +167,24 @@ def _plan(config: Table, axes: Table) -> tuple[list[str], dict[str, xr.Dataset],
     return keys, invalid, groups
 
 
-def _saved_parts(folder: Path, keys: list[str]) -> dict[str, xr.Dataset]:
+def _check_axis_names(experiment: Experiment, axes: Table) -> None:
+    parts = (*experiment.circuit.added, *experiment.circuit.replaced)
+    for name in {x.name for x in parts if isinstance(x, Readout | Plasticity)} & {
+        *map(axis_name, axes)
+    }:
+        raise InputError(f"The sweep has an axis {name!r}. Give the read-out another name.")
+
+
+def _saved_parts(folder: Path, keys: list[str], groups: list[_Group]) -> dict[str, xr.Dataset]:
     found = {key: recall_work(folder / f"{key}.nc", key) for key in keys}
     parts = {key: part for key, part in found.items() if part is not None}
-    if parts:
+    if parts and any(users_modules(group.job) for group in groups):
+        _log.warning(
+            f"{len(parts)} of {len(keys)} parts are reused from {folder}, as your own code has not "
+            "changed. If it reads files and those have, compute them again with fresh=True or "
+            "--fresh."
+        )
+    elif parts:
         _log.info(f"{len(parts)} of {len(keys)} parts are already done.")
     return parts
 
@@ -191,7 +214,7 @@ def _assemble(parts: list[xr.Dataset], axes: Table) -> xr.Dataset:
         elif not is_padded:
             array = np.empty(whole, dtype)
         else:
-            is_index = name in MOVE_LABELS and "cell" in pieces
+            is_index = name in MOVE_LABELS and "episode_index" in pieces
             array = np.full(whole, -1, dtype) if is_index else np.full(whole, np.nan)
         for place, variable in own.items():
             spots = [np.searchsorted(inner[x], labels_of[place, x]) for x in variable.dims]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pwrl.errors import InputError
-from pwrl.experiments.tables.sheet import Sheet, label
+from pwrl.experiments.tables.sheet import RESPELT, Sheet, label, respelt
 from pwrl.experiments.tasks.task import MAX_ACTIONS, MAX_STATES
 
 _LIMITS = {"states": MAX_STATES, "actions": MAX_ACTIONS}
@@ -23,10 +23,7 @@ def groups(sheet: Sheet, names: Sequence[str]) -> tuple[np.ndarray, list[str]]:
         # NA may be someone's initials.
         is_missing = sheet.is_missing(name, labels=["na", "nan", "none"])
         sheet.require(~is_missing, name, "is missing. Fill it in on every row.")
-        codes, texts = pd.factorize(sheet.column(name))
-        respelt = pd.Index([label(x).lstrip("0") for x in texts]).duplicated()
-        problem = "may be an earlier one spelt otherwise. Spell them alike, or rename one."
-        sheet.require(~respelt[codes], name, problem)
+        sheet.require(~respelt(sheet.column(name)), name, RESPELT)
     codes, combinations = pd.MultiIndex.from_arrays(list(map(sheet.column, names))).factorize()
     return codes, ["/".join(combination) for combination in combinations]
 

@@ -185,6 +185,15 @@ def label(text: object) -> str:
     return re.sub(r"^([-+]?\d+)[.,]0+$", r"\1", name)
 
 
+RESPELT = "may be an earlier one spelt otherwise. Spell them alike, or rename one."
+
+
+def respelt(labels: pd.Series) -> np.ndarray:
+    """Which labels differ from an earlier one only in letter case, spaces or zeros."""
+    codes, texts = pd.factorize(labels)
+    return pd.Index([label(x).lstrip("0") for x in texts]).duplicated()[codes]
+
+
 def with_numbers(text: pd.DataFrame, labels: Collection[str]) -> pd.DataFrame:
     """Turn each tidied column that holds only numbers into numbers.
 

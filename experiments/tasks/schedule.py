@@ -16,7 +16,7 @@ from pwrl._streams import Streams
 from pwrl._system import PathLike
 from pwrl.errors import InputError
 from pwrl.experiments.tables.files import read_sheet
-from pwrl.experiments.tables.sheet import Sheet, plain
+from pwrl.experiments.tables.sheet import RESPELT, Sheet, plain, respelt
 from pwrl.experiments.tasks.bandits import Drawn, cued_prior, pick_state
 from pwrl.experiments.tasks.task import Arrays, check_sums
 
@@ -126,6 +126,7 @@ def read_schedule(table: PathLike | pd.DataFrame) -> dict[str, Any]:
             [f"prior_{n}" for n in range(fields["prior"].shape[1])]
         )
     if sheet.has("label"):
+        sheet.require(~respelt(sheet.column("label")), "label", RESPELT)
         fields["labels"] = sheet.column("label").to_numpy()
     if unused := [
         x for x in sheet.cells.columns if x not in numeric and plain(x) not in ("label", "")

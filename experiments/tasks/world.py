@@ -1,9 +1,11 @@
 """Any finite world, given as tables."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import gymnasium as gym
 import numpy as np
 
 from pwrl._fields import REQUIRED, check_number, numbers
@@ -13,6 +15,10 @@ from pwrl.experiments.tasks.episodic import Episodic, neighbour_cues
 from pwrl.experiments.tasks.task import MAX_ACTIONS, MAX_STATES, check_sums
 
 _MAX_CUES = 1000
+_ONLOOKERS = (
+    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics"),
+    *("RecordVideo", "RenderCollection", "HumanRendering"),
+)
 _NEEDS = (
     "World.from_gymnasium needs Discrete observations and actions from 0, the transitions as "
     "env.unwrapped.P[state][action] = [(chance, next state, reward, terminated), ...], and "
@@ -50,6 +56,7 @@ class World(Episodic):
         are `gamma`, `episodes`, `prior` and `max_moves`, by default the environment's own limit.
         """
         check_number("rho", rho, high=1, above=0)
+        limit = _time_limit(env)
         try:
             table, start = env.unwrapped.P, env.unwrapped.initial_state_distrib
             n_states, n_actions = int(env.observation_space.n), int(env.action_space.n)
@@ -76,8 +83,13 @@ class World(Episodic):
         cues = neighbour_cues([list(np.flatnonzero(x.any(0))) for x in moments[0]], terminal, rho)
         observations = np.zeros((n_states, n_states))
         np.add.at(observations, (np.arange(n_states)[:, None], cues["cue"]), cues["chance"])
-        if limit := getattr(env.spec, "max_episode_steps", None):
+        if limit:
             options.setdefault("max_moves", limit)
+        elif "max_moves" not in options:
+            logging.getLogger("pwrl").warning(
+                "This environment has no time limit, so episodes are cut off after "
+                f"{cls.max_moves} moves. Give max_moves, if they can take longer."
+            )
         return cls(
             transitions=moments[0],
             rewards=mean,
@@ -148,6 +160,23 @@ class World(Episodic):
                 f"{shape[:1]}, by state and action {shape[:2]}, or by all three {shape}."
             )
         return np.broadcast_to(values[..., None] if values.ndim == 2 else values, shape)
+
+
+def _time_limit(env: Any) -> int | None:
+    """The tables are the bare environment's, so any wrapper that could change it is refused."""
+    limits = []
+    while isinstance(env, gym.Wrapper):
+        if type(env).__name__ not in _ONLOOKERS or not type(env).__module__.startswith(
+            "gymnasium."
+        ):
+            raise InputError(
+                f"The wrapper {type(env).__name__} may change the environment, and its tables do "
+                "not show that. Give World the changed tables, or leave the wrapper out."
+            )
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(vars(env)["_max_episode_steps"])
+        env = env.env
+    return min(limits, default=None)
 
 
 def _check_size(n_states: int, n_actions: int) -> None:

@@ -1,12 +1,17 @@
 """Digests of code, so that saved work is never reused after what made it has changed."""
 
+import dis
 import functools
 import hashlib
 import sys
 import sysconfig
+import traceback
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import resolve_name
+from itertools import dropwhile
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -38,10 +43,14 @@ def is_users(module: ModuleType | None) -> bool:
     """Whether a module is a script, notebook or file of the user's, and no installed package."""
     if module is None or module.__name__.partition(".")[0] == "pwrl":
         return False
-    if not (file := getattr(module, "__file__", None)):
-        return module.__name__ == "__main__"
-    is_standard = file.startswith(sysconfig.get_path("stdlib"))
-    return not is_standard and _PACKAGE_FOLDERS.isdisjoint(Path(file).resolve().parts)
+    # A package without an __init__.py has only a folder.
+    place = getattr(module, "__file__", None) or next(iter(vars(module).get("__path__", ())), None)
+    return not _is_installed(place) if place else module.__name__ == "__main__"
+
+
+def _is_installed(path: str) -> bool:
+    is_standard = path.startswith(sysconfig.get_path("stdlib"))
+    return is_standard or not _PACKAGE_FOLDERS.isdisjoint(Path(path).resolve().parts)
 
 
 def fingerprint(value: Any) -> str:
@@ -55,7 +64,21 @@ def users_modules(value: Any) -> set[str]:
     deque(_spell_out(value, seen), maxlen=0)
     code = [x for _, x in seen.values() if isinstance(x, FunctionType | type | ModuleType)]
     names = {x.__name__ if isinstance(x, ModuleType) else x.__module__ for x in code}
-    return {name for name in names - {"__main__"} if is_users(sys.modules.get(name))}
+    # A file that was run as a plug-in has no module.
+    return {x for x in names if x and (x not in sys.modules or is_users(sys.modules[x]))}
+
+
+def users_fault(error: BaseException) -> str | None:
+    """A message that places an error in the user's own code, if pwrl had called that."""
+    frames = traceback.walk_tb(error.__traceback__)
+    called = dropwhile(lambda x: not x[0].f_globals.get("__name__", "").startswith("pwrl."), frames)
+    for frame, line in reversed(list(called)):
+        code, module = frame.f_code, frame.f_globals.get("__name__", "")
+        is_generated = code.co_filename.startswith(("<string", "<frozen")) and module != "__main__"
+        if not (is_generated or module.startswith("pwrl.") or _is_installed(code.co_filename)):
+            place = f"{code.co_name} ({code.co_filename}, line {line})"
+            return f"Your own code failed in {place}: {type(error).__name__}: {error}"
+    return None
 
 
 def _spell_out(value: Any, seen: dict[int, Any]) -> Iterator[str]:
@@ -100,6 +123,8 @@ def _contents(value: Any) -> list[Any]:
         return [value.fget]
     if isinstance(value, functools.cached_property):
         return [value.func]
+    if isinstance(value, ModuleType) and is_users(value) and value.__name__ != "__main__":
+        return [value.__name__, {k: v for k, v in vars(value).items() if not k.startswith("__")}]
     if isinstance(value, ModuleType | np.ufunc):
         return [value.__name__]
     own = [getattr(value, name, None) for name in ("__name__", "__wrapped__", "__dict__")]
@@ -123,16 +148,27 @@ def _pickled_state(value: Any) -> list[Any]:
 
 
 def _globals(function: FunctionType) -> dict[str, Any]:
-    """What a user's function reads from its own module, and from the user's other modules."""
+    """What a user's function reads from its own module, and the modules that it imports."""
     module = sys.modules.get(function.__module__ or "")
     if module and not is_users(module):
         return {}
-    names, codes = set(), [function.__code__]
+    found: dict[str, Any] = {}
+    codes = [function.__code__]
     for code in codes:
-        names |= set(code.co_names)
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    found = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
-    for key, other in list(found.items()):
-        if isinstance(other, ModuleType) and is_users(other):
-            found |= {f"{key}.{name}": vars(other)[name] for name in names & vars(other).keys()}
+        found |= {x: function.__globals__[x] for x in code.co_names if x in function.__globals__}
+        for name in _imports(code, function.__globals__.get("__package__")):
+            with suppress(Exception):  # the function will meet that itself, if it gets there
+                found[f"import {name}"] = import_module(name)
     return found
+
+
+def _imports(code: CodeType, package: str | None) -> Iterator[str]:
+    """The modules that some code may import, with those of `from module import name`."""
+    steps, module = list(dis.get_instructions(code)), ""
+    for number, step in enumerate(steps):
+        if step.opname == "IMPORT_NAME":
+            level = next(x.argval for x in steps[number - 2 :: -1] if isinstance(x.argval, int))
+            yield (module := resolve_name("." * level + step.argval, package))
+        elif step.opname == "IMPORT_FROM":
+            yield f"{module}.{step.argval}"

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import sys
 import tempfile
 import threading
 import time
@@ -44,6 +45,14 @@ def atomic(path: PathLike) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: PathLike, content: bytes | memoryview) -> None:
+    """Write a scratch file. A failure names it, as Python's own does only on opening."""
+    try:
+        Path(path).write_bytes(content)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -133,7 +142,9 @@ def _room_under_limits() -> Iterator[float]:
 
 
 def progress_bar(total: int, label: str, unit: str, show: bool) -> tqdm:
-    """A bar that appears once the work has lasted a second, and leaves no trace."""
+    """A bar in a terminal or notebook, once the work has lasted a second. It leaves no trace."""
+    is_watched = "ipykernel" in type(sys.stderr).__module__
+    hidden = not (show and (is_watched or (sys.stderr and sys.stderr.isatty())))
     return tqdm(
-        total=total, desc=label, unit=unit, disable=not show, delay=1, mininterval=0.5, leave=False
+        total=total, desc=label, unit=unit, disable=hidden, delay=1, mininterval=0.5, leave=False
     )

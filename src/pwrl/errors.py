@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_MOST_LISTED = 40
+
 
 class PwrlError(Exception):
     """Base of every error that the command line prints without a traceback."""
@@ -34,4 +36,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     caseless = {option.casefold(): option for option in known}
     nearest = difflib.get_close_matches(str(name).casefold(), caseless, n=1, cutoff=0.4)
     hint = f" Did you mean {caseless[nearest[0]]!r}?" if nearest else ""
+    if len(known) > _MOST_LISTED:
+        near = difflib.get_close_matches(str(name).casefold(), caseless, n=8, cutoff=0)
+        listing = f"The nearest of {len(known)}: {', '.join(map(caseless.__getitem__, near))}"
+        return InputError(f"Unknown {what} {name!r}.{hint} {listing}.")
     return InputError(f"Unknown {what} {name!r}.{hint} Known: {', '.join(known)}.")

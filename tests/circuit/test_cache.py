@@ -2,11 +2,13 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from pwrl.circuit.backend import cache
 from pwrl.circuit.backend.compiler import find_compiler
@@ -60,10 +62,31 @@ def test_a_killed_build_leaves_nothing_that_is_used_or_kept(store):
     code = "from pwrl.circuit.backend.cache import *\n"
     code += "fetch('a', lambda _: os.kill(os.getpid(), 9), Path())"
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
-    fetch("b")
-    assert not list(cache.cache_directory().glob("*.build"))
     assert fetch("a").startswith(b"a")
-    assert builds == ["b", "a"]
+    (left,) = cache.cache_directory().glob("*.build")  # for all we know, another node's
+    os.utime(left, (0, time.time() - 2 * 24 * 3600))
+    fetch("b")
+    assert not left.exists()
+    assert builds == ["a", "b"]
+
+
+def test_builders_whose_locks_do_not_meet_each_get_a_whole_program(store, monkeypatch):
+    fetch, builds = store
+    monkeypatch.setattr(cache, "FileLock", lambda path: FileLock(f"{path}{threading.get_ident()}"))
+    with ThreadPoolExecutor(4) as pool:
+        assert {len(x) for x in pool.map(lambda n: fetch("a", f"run{n}"), range(4))} == {10_001}
+    assert len(builds) > 1
+
+
+def test_a_lock_that_is_never_released_is_named_and_passed(store, monkeypatch, caplog):
+    fetch, _ = store
+    fetch("a")
+    (entry,) = cache.cache_directory().glob("*.zip")
+    entry.unlink()
+    monkeypatch.setattr(cache, "LONGEST_WAIT", 0.1)
+    with FileLock(entry.with_suffix(".lock")), ThreadPoolExecutor(1) as other:
+        assert other.submit(fetch, "a").result().startswith(b"a")
+    assert str(entry.with_suffix(".lock")) in caplog.text
 
 
 def test_the_least_recently_used_entry_goes_first(store, monkeypatch):

@@ -1,7 +1,9 @@
 // A circuit's whole run: `main VALUES SAMPLES` reads from one file how many numbers each table
 // and variable is given, and then those. It writes the samples of the state to the other.
-// It is compiled twice, once with -DSTEPPING.
+// It is compiled twice, once with -DSTEPPING. Unless it is built with -DHEEDS_NAN, its minima and
+// maxima could hide a NaN, so it gives up as soon as one is made, and leaves the samples empty.
 #include <algorithm>
+#include <cfenv>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -19,7 +21,7 @@ SHARED double {{array(name)}}[{{length + 8 * (length % 16 == 0)}}];
 
 namespace {
 const double pwrl_step = 1;
-inline int int_(double x) { return x; }
+inline int int_(double x) { return x; }  // a table's column
 inline double int_(bool x) { return x ? 1. : 0.; }  // a plain cast would not be vectorised
 inline int int_(int x) { return x; }
 {{support}}
@@ -85,9 +87,9 @@ static double *given[] = {
     {{array(name)}},
     {% endfor %}
 };
-static struct { double *values; size_t length; double *every, *samples; int64_t count; } state[] = {
+static struct { double *values; size_t length; double *every; bool is_rate; double *samples; int64_t count; } state[] = {
     {% for name in state %}
-    { {{array(name)}}, {{lengths[name]}}, {{array(name + "__every")}} },
+    { {{array(name)}}, {{lengths[name]}}, {{array(name + "__every")}}, {{(name in rates)|int}} },
     {% endfor %}
 };
 
@@ -119,17 +121,24 @@ int main(int, char **paths)
     const int64_t end = {{whole("pwrl_run_steps")}};
     for (auto &x : state) x.samples = new double[(end / (int64_t)*x.every + 1) * x.length];
 
+    std::feclearexcept(FE_INVALID);
     for (int64_t elapsed = 0, tick = 0;;) {
         if (elapsed == tick) closing();
         const int64_t due = sample(elapsed);
         if (elapsed == end) break;
         if (elapsed == tick) {
             opening();
+            for (auto &x : state)
+                if (x.is_rate && elapsed == (x.count - 1) * (int64_t)*x.every)
+                    std::memcpy(x.samples + (x.count - 1) * x.length, x.values, 8 * x.length);
             tick += {{whole("pwrl_next")}} - {{whole("pwrl_now")}};
         }
         const int64_t steps = std::min(tick, due) - elapsed;
         advance(steps);
         elapsed += steps;
+#ifndef HEEDS_NAN
+        if (std::fetestexcept(FE_INVALID)) std::_Exit(0);
+#endif
     }
     for (auto &x : state) std::fwrite(x.samples, 8 * x.length, x.count, out);
     std::fclose(out);

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <cstring>
 
+inline double _infinity = HUGE_VAL;  // no constant, or -ffast-math would reason it away
+
 template <class To, class From> static inline To _same_bits(From from)
 {
     To to;
@@ -17,11 +19,11 @@ template <class... Later> static inline double _series(double x, double c, Later
     return c + x * _series(x, later...);
 }
 
-// x = n log 2 + r with a small r, so exp x = 2^n exp r. It saturates at exp(+-700).
+// x = n log 2 + r with a small r, so exp x = 2^n exp r. At the limits, 2^n is 0 and infinity.
 static inline __attribute__((always_inline)) double _inline_exp(double x)
 {
-    x = x < -700 ? -700 : x;
-    x = x > 700 ? 700 : x;
+    x = x < -709 ? -709 : x;
+    x = x > 710 ? 710 : x;
     const double n = rint(x * M_LOG2E), r = x - n * M_LN2;
     // The polynomial interpolates exp at the Chebyshev points of |r| <= log(2) / 2. Its even and
     // odd terms need not wait for each other.
@@ -39,10 +41,16 @@ static inline __attribute__((always_inline)) double _inline_log(double x)
     const uint64_t bits = _same_bits<uint64_t>(x), root_half = 0x3fe6a09e667f3bcd;
     const uint64_t exponent = (bits - root_half) & 0xfff0000000000000;
     const double m = _same_bits<double>(bits - exponent), n = (int32_t)(exponent >> 32) >> 20;
-    const double s = (m - 1) / (m + 1), z = s * s;
+    // Outside the positive finite numbers the quotient is undefined, and the processor flags that.
+    const bool is_regular = bits - 1 < 0x7fefffffffffffff;
+    const double near_one = is_regular ? m : _infinity;
+    const double s = (near_one - 1) / (near_one + 1), z = s * s;
     const double series = _series(z * z, 2., 2. / 5, 2. / 9, 2. / 13) +
                           z * _series(z * z, 2. / 3, 2. / 7, 2. / 11, 2. / 15);
-    return x > 0 ? n * M_LN2 + s * series : -1e300;  // so large that the range check sees it
+#ifdef HEEDS_NAN
+    if (!is_regular) return x == 0 ? -_infinity : x > 0 ? x : s;
+#endif
+    return n * M_LN2 + s * series;
 }
 
 #define exp _inline_exp

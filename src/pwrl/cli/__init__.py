@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from pwrl._fingerprint import users_fault
 from pwrl.cli import compare, figures, runs, tables
 from pwrl.cli.interrupts import interruptible
 from pwrl.errors import PwrlError
@@ -29,16 +30,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit with 0 on success, 1 if the outcome is bad, 2 on an error, 130 if stopped."""
     options = build_parser().parse_args(arguments)
     log, handler = logging.getLogger("pwrl"), logging.StreamHandler()
-    level = log.level
+    level, search_path = log.level, sys.path.copy()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         with interruptible():
             for file in options.plugins:
+                sys.path.insert(0, str(file.resolve().parent))  # as for a script
                 runpy.run_path(str(file.resolve(strict=True)))
             return options.run(options) or 0
-    except (PwrlError, OSError, MemoryError) as error:
-        print(f"pwrl: {_explain(error)}", file=sys.stderr)
+    except Exception as error:
+        if not (explanation := _explain(error)):
+            raise
+        print(f"pwrl: {explanation}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         hint = " The same command resumes." if options.run in (runs.sweep, figures.figures) else ""
@@ -47,11 +51,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+        sys.path[:] = search_path
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception) -> str | None:
+    """What the user can do about an error, unless it is pwrl's own fault."""
+    if isinstance(error, PwrlError):
+        return str(error)
     if isinstance(error, MemoryError):
         return "Out of memory. Use fewer subjects or trials."
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}, line {error.lineno}: {error.msg}."
+    if fault := users_fault(error):
+        return fault
     if isinstance(error, FileExistsError):
         return f"{error.filename} is a file, where a folder is needed. Choose another --out."
     if isinstance(error, FileNotFoundError) and error.filename:
@@ -60,4 +72,4 @@ def _explain(error: Exception) -> str:
         return (
             f"{error.filename}: {error.strerror}. Check the path, its permissions and free space."
         )
-    return str(error)
+    return str(error) if isinstance(error, OSError) else None

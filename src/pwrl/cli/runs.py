@@ -5,13 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import xarray as xr
+
 from pwrl._system import require_folder, require_memory
 from pwrl.circuit.recording import Recording
-from pwrl.cli.common import add_circuit, add_command, add_workers, draw_all, with_circuit
+from pwrl.cli.common import add_circuit, add_command, add_workers, discard, draw_all, with_circuit
 from pwrl.errors import InputError
+from pwrl.experiments.running import results
 from pwrl.experiments.running.config import Table, read_config, to_experiment
 from pwrl.experiments.running.range_report import notify
-from pwrl.experiments.running.results import save
 from pwrl.experiments.running.simulation import MEMORY_REMEDY, estimate_bytes, run
 from pwrl.experiments.running.sweep import run_sweep
 
@@ -29,6 +31,9 @@ def add_commands(commands: Any) -> None:
         "--seed", type=int, metavar="N", help="default: the configuration's, or 0"
     )
     parsers["sweep"].add_argument(
+        "--fresh", action="store_true", help="simulate again even if parts are saved"
+    )
+    parsers["sweep"].add_argument(
         "--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on"
     )
 
@@ -44,7 +49,7 @@ def simulate(options: argparse.Namespace) -> None:
     require_memory(3 * estimate_bytes(experiment), MEMORY_REMEDY)  # saving takes two more copies
     require_folder(options.out)
     result = notify(run(experiment, options.workers, progress=True))
-    save(result, options.out / "simulation.nc")
+    results.save(result, options.out / "simulation.nc")
     figures = [f"{name}.png" for name in draw_all(result, options.out)]
     print(f"Wrote {', '.join(['simulation.nc', *figures])} to {options.out}.")
 
@@ -59,12 +64,27 @@ def sweep(options: argparse.Namespace) -> int:
         )
     over = _flatten(grid)
     seeds = over.pop("seeds", seeds)
-    result = run_sweep(config, over, seeds, options.out, options.scheduler, options.workers, True)
+    result = run_sweep(
+        config, over, seeds, options.out, options.scheduler, options.workers, True, options.fresh
+    )
     failed = result["failure"] != ""
     print(
         f"{int((~failed).sum())} of {failed.size} parts succeeded; see {options.out / 'sweep.nc'}."
     )
+    _draw_sweep(result, options.out)
     return int(failed.all())
+
+
+def _draw_sweep(result: xr.Dataset, folder: Path) -> None:
+    from pwrl.figures import draw, save  # matplotlib is slow to import
+
+    discard(folder, ["sweep"], ".pdf", ".png")
+    try:
+        save(draw(result, "sweep"), folder / "sweep")
+    except InputError as reason:
+        print(f"No figure was drawn. {reason}")
+    else:
+        print(f"Its figure is {folder / 'sweep.png'}.")
 
 
 def _flatten(table: Table, prefix: str = "") -> Table:

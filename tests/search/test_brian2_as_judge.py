@@ -1,0 +1,125 @@
+"""The fused program gives what real Brian2 groups and synapses give on the numpy target."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pwrl
+from pwrl.circuit import (
+    CustomCircuit,
+    Latch,
+    Parameter,
+    Phase,
+    Plasticity,
+    Population,
+    Projection,
+    Readout,
+    Trace,
+)
+from pwrl.circuit.description.expressions import FUNCTIONS
+
+QUICK_SEEDS = 2
+BARE = CustomCircuit(dt=1, check_range=False).add(
+    Phase("early", 50),
+    Phase("late", 100),
+    Readout("posterior", "prior"),
+    Plasticity("q", "q + learning_rate * chosen * prior * (reward - q)", start="q0"),
+)
+AWKWARD = (0, 1, -1, 0.1, -2.5, 49, 147, 98, 3, 1e10, -1e10, 800, -800, 1e-200, 1e200)
+NUMBERS = [Parameter(f"p{n}", value) for n, value in enumerate(AWKWARD)]
+FORMS = [
+    *(f"{name}({', '.join(['{}'] * arity)})" for name, arity in FUNCTIONS.items()),
+    *(
+        f"({{}} {x} {{}})"
+        for x in ("+", "-", "*", "/", "%", "**", "<", "<=", "==", "!=", "and", "or")
+    ),
+    "(not {})",
+    "floor({} / {})",
+]
+
+
+def assert_layouts_agree(task, circuit, tolerance=1e-9, **options):
+    fused, judge = (
+        pwrl.simulate(task, circuit=replace(circuit, target=x), **options)
+        for x in ("auto", "numpy")
+    )
+    for name in fused:
+        part = pwrl.describe(task, circuit=circuit).get(name.removesuffix("_rate"))
+        own, theirs = (x[name].astype(float) for x in (fused, judge))
+        np.testing.assert_allclose(own, theirs, tolerance, tolerance, err_msg=f"{name}: {part!r}")
+    return fused
+
+
+def test_every_function_of_awkward_numbers(random):
+    def fill(form, leaves):
+        return form.format(*random.choice(leaves, form.count("{}")))
+
+    names = [x.name for x in NUMBERS]
+    parts = []
+    for n, form in enumerate(FORMS):
+        # Guarded as a user would, so that some are hidden on purpose and others must show.
+        outer = random.choice(["{0}", "rectify({0})", "minimum({0}, 5)", "maximum(-5, {0})"])
+        parts.append(Readout(f"held{n}", outer.format(fill(form, names))))
+        moving = outer.format(fill(form, [*names, *["time"] * 8]))
+        parts.append(Population(f"driven{n}", 1, f"minimum(5 + {moving}, 1e100)", channels=1))
+    pooled = [Parameter("pair", random.choice(AWKWARD, 2), channels="state")]
+    pooled += [Readout(f"{x}_root", f"{x}(sqrt(pair))") for x in ("total", "least")]
+    circuit = BARE.add(*NUMBERS, *parts, *pooled)
+    assert_layouts_agree(pwrl.Bandit(trials=1), circuit, record=pwrl.Recording(interval=1))
+
+
+def draw_network(random):
+    def pick(*options):
+        return options[random.integers(len(options))]
+
+    parts = [
+        Parameter("gain", 1, channels="state", sd=0.3),
+        Parameter("period", 49),
+        Latch("beat", "beat + (time % period == 0)", "late", every=7),
+        Latch("gate", "early_on + 0.5 * late_on", "each phase"),
+    ]
+    names = [f"unit{n}" for n in range(5)]
+    for name in names:
+        drive = pick("prior", "reward * late_on", "sin(time / 9)", "floor(time / period)", "beat")
+        drive += pick(" + input", " + tanh(input)", " + gate * input", " + input + xi")
+        transfer = pick(None, "x", "sqrt(rectify(x) + 1)", "gate * exp(minimum(x, 2))")
+        noise = pick({}, {"neurons": 1000, "unit": "Hz"})
+        tau, start = random.uniform(2, 20), pick(0.0, 1.0)
+        parts.append(Population(name, tau, drive, transfer=transfer, start=start, **noise))
+    parts.append(Trace("area", "late_on * input / 100", lasting=pick(True, False)))
+    for source in names:
+        for target in random.choice([*names, "area"], 2, replace=False):
+            options = {
+                "delay": pick(None, 0, 1, 13),
+                "pattern": pick("matched", "pooled", "others", random.normal(0, 1, (2, 2))),
+                "gate": pick(None, "late_on", "time > 20"),
+            }
+            weight = pick(random.normal(0, 0.2), "-gain / 4")
+            parts.append(Projection(source, str(target), weight, **options))
+    readouts = [Readout("first", "unit0", "start"), Readout("kept", "area + least(unit1)")]
+    return BARE.add(*parts, *readouts)
+
+
+def test_a_random_network(random):
+    record = pwrl.Recording([0, 2], interval=1)
+    changes = [pwrl.Scale("unit2", 0.5, trials=[2]), pwrl.Noise("unit3", 0.2, trials=[1, 2])]
+    result = assert_layouts_agree(
+        pwrl.Bandit(trials=3), draw_network(random), 1e-7, record=record, interventions=changes
+    )
+    assert result.unit4_rate.std() > 0
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        pwrl.Bandit(means=[[0.8, 0.2], [0.2, 0.8]], reward_model="bernoulli", trials=2),
+        pwrl.Gridworld(map="S.G", episodes=1, max_moves=2),
+    ],
+    ids=["choices", "world"],
+)
+def test_the_physiological_circuit(task):
+    short = {"rest": 100, "stimulus": 60, "deadline": 300, "hold": 40, "reward": 60, "burst": 60}
+    circuit = pwrl.PhysiologicalCircuit(warm_up=0, plasticity=40, latency=10, **short)
+    options = {"policy": pwrl.Softmax(20), "record": pwrl.Recording([0, 1], interval=10)}
+    assert assert_layouts_agree(task, circuit, 1e-7, **options).motor_rate.max() > 1

@@ -1,0 +1,132 @@
+"""A subject's result depends on nothing but the experiment, and an intervention on its trials."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pwrl
+from pwrl.circuit.backend.runner import Runner
+
+QUICK_SEEDS = 1
+TRIALS = 12
+CIRCUITS = {
+    "ideal": pwrl.Circuit(),
+    "physiological": pwrl.PhysiologicalCircuit(warm_up=40, deadline=600),
+}
+both_circuits = pytest.mark.parametrize("circuit", CIRCUITS.values(), ids=CIRCUITS)
+
+
+def draw_schedule(random):
+    return pwrl.Schedule(
+        means=random.uniform(0, 4, (TRIALS, 2, 2)),
+        rho=random.uniform(0.6, 0.95),
+        labels=random.permutation(["ill", "well"] * (TRIALS // 2)).tolist(),
+    )
+
+
+def draw_task(random):
+    schedule = draw_schedule(random)
+    others = [
+        pwrl.Bandit(means=random.uniform(0, 6, random.integers(2, 18)), trials=TRIALS),
+        pwrl.RandomDots(threshold=random.uniform(0.7, 0.95), duration=200, trials=TRIALS),
+        pwrl.Gridworld(map="S.\nDG", episodes=TRIALS, max_moves=3),
+    ]
+    return schedule if random.random() < 0.5 else others[random.integers(3)]
+
+
+def draw_interventions(random, circuit):
+    """One of every kind, each strong enough to be seen."""
+    size = random.uniform(0.5, 1)
+    kinds = [
+        pwrl.Scale("stn", 1 - size / 2),
+        pwrl.Scale("gp->stn", 1 - size / 4),
+        pwrl.Stimulate("output", size, channels=[0], rate=100, width=5),
+        pwrl.Dopamine(positive=1 - size, offset=size, shared=True),
+        pwrl.Delay("cortex->striatum", int(4 * size)),
+        pwrl.Noise(["thalamus"], size / 10),
+    ]
+    clinical = [pwrl.Depletion(size), pwrl.Levodopa(size), pwrl.DeepBrainStimulation(size)]
+    return kinds + clinical * isinstance(circuit, pwrl.PhysiologicalCircuit)
+
+
+def draw_trials(random):
+    return sorted(random.choice(range(1, TRIALS), 4, replace=False).tolist())
+
+
+def assert_same(result, other, trials=slice(None)):
+    for name in ("posterior", "q", "choice", "reward", "in_range", "reaction_time"):
+        if name in result:
+            n = min(result.sizes["trial"], other.sizes["trial"])
+            own, theirs = (x[name][:2, :n][:, trials].astype(float) for x in (result, other))
+            np.testing.assert_allclose(theirs, own, atol=1e-6, err_msg=name)
+
+
+@both_circuits
+def test_a_subject_does_not_depend_on_how_the_run_is_organised(
+    circuit, random, monkeypatch, tmp_path
+):
+    task = draw_task(random)
+    changes = [replace(x, trials=draw_trials(random)) for x in draw_interventions(random, circuit)]
+    options = {"circuit": circuit, "interventions": changes, "policy": pwrl.Softmax(2)}
+    alone = pwrl.simulate(task, subjects=2, workers=1, **options)
+
+    assert_same(alone, pwrl.simulate(task, subjects=35, workers=2, **options))
+    record = pwrl.Recording(draw_trials(random), ["stn"], interval=1)
+    assert_same(alone, pwrl.simulate(task, subjects=2, record=record, **options))
+
+    swept = {"over": {}, "subjects": 2, "out": tmp_path, "workers": 1} | options
+    pwrl.sweep(task, seeds=[1], **swept)
+    assert_same(alone, pwrl.sweep(task, seeds=[1, 0], **swept).sel(seed=0))
+
+    chunks, length = Runner._chunks, int(random.integers(1, 4))
+    monkeypatch.setattr(Runner, "_chunks", lambda self, n, _: chunks(self, n, length))
+    assert_same(alone, pwrl.simulate(task, subjects=2, **options))
+
+
+@both_circuits
+def test_an_intervention_acts_on_exactly_the_trials_that_it_names(circuit, random):
+    """Nothing is learned here, so a trial should look like one of a run that has it throughout."""
+    task, kinds = draw_schedule(random), draw_interventions(random, circuit)
+    if isinstance(circuit, pwrl.PhysiologicalCircuit):
+        circuit = replace(circuit, freeze_homeostasis=True)
+
+    def rates(number, **when):
+        # The others stay, on no trial, so that one build serves all.
+        changes = [
+            replace(x, **when if n == number else {"trials": ()}) for n, x in enumerate(kinds)
+        ]
+        result = pwrl.simulate(
+            task,
+            pwrl.Learner(alpha=0, q0=[[3, 1], [1, 2]]),
+            circuit=circuit,
+            policy=pwrl.Softmax(2),
+            interventions=changes,
+            record=pwrl.Recording(range(TRIALS), interval=1),
+        ).sel(time=slice(200, None))
+        names = [name for name in result if name.endswith("_rate")]
+        return np.hstack([result[name].values.reshape(TRIALS, -1) for name in names])
+
+    never = rates(None)
+    for number, kind in enumerate(kinds):
+        always, trials = rates(number), draw_trials(random)
+        for when, named in (
+            ({"trials": trials}, np.isin(range(TRIALS), trials)),
+            ({"labels": "ill"}, np.equal(task.labels, "ill")),
+        ):
+            sometimes, first = rates(number, **when), named.argmax()
+            np.testing.assert_array_equal(sometimes[:first], never[:first], err_msg=str(kind))
+            to_always, to_never = (abs(sometimes - x).mean(-1) for x in (always, never))
+            np.testing.assert_array_equal(to_always < to_never, named, err_msg=str(kind))
+
+
+@both_circuits
+def test_an_intervention_changes_no_trial_before_its_first(circuit, random):
+    task, first = draw_schedule(random), int(random.integers(2, TRIALS - 2))
+    changes = [replace(x, trials=range(first, TRIALS)) for x in draw_interventions(random, circuit)]
+    plain, changed = (
+        pwrl.simulate(task, circuit=circuit, policy=pwrl.Softmax(2), interventions=x, subjects=2)
+        for x in ((), changes)
+    )
+    assert_same(plain, changed, slice(first))
+    assert abs(plain.q - changed.q)[:, first].max() > 1e-3
