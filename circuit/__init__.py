@@ -2,6 +2,8 @@
 
 from pwrl.circuit.description.parts import (
     Check,
+    Define,
+    Input,
     Latch,
     Parameter,
     Phase,
@@ -10,13 +12,19 @@ from pwrl.circuit.description.parts import (
     Projection,
     Readout,
     Trace,
+    excites,
+    inhibits,
 )
+from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.models.base import CustomCircuit
 from pwrl.circuit.models.surprise import add_reward_model
 
 __all__ = [
     "Check",
     "CustomCircuit",
+    "Define",
+    "Input",
+    "Intervention",
     "Latch",
     "Parameter",
     "Phase",
@@ -26,4 +34,6 @@ __all__ = [
     "Readout",
     "Trace",
     "add_reward_model",
+    "excites",
+    "inhibits",
 ]

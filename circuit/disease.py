@@ -1,56 +1,53 @@
 """Parkinson's disease and its treatments, as interventions on the physiological circuit."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 from pwrl._fields import number
-from pwrl.circuit.description.description import Description
-from pwrl.circuit.description.parts import Parameter, Population
-from pwrl.circuit.interventions import Intervention, pulses, some_trials
+from pwrl.circuit.description.parts import Parameter, Part
+from pwrl.circuit.interventions import Intervention, pulses
 from pwrl.errors import InputError
 
 _HEALTHY_STN = 20.0  # Hz
 
 
-@dataclass(frozen=True)
-class _Clinical(Intervention):
-    def _apply(self, d: Description, name: str) -> Description:
-        if not {"surviving", "supplement"} <= d.named.keys():
-            raise InputError(
-                f"{type(self).__name__} needs tonic dopamine and rates in Hz. Use "
-                "pwrl.PhysiologicalCircuit()."
-            )
-        return super()._apply(d, name)
+def _require_tonic_dopamine(intervention: Intervention, parts: Mapping[str, Any]) -> None:
+    if not {"surviving", "supplement"} <= parts.keys():
+        raise InputError(
+            f"{type(intervention).__name__} needs tonic dopamine and rates in Hz. Use "
+            "pwrl.PhysiologicalCircuit()."
+        )
 
 
 @dataclass(frozen=True)
-class Depletion(_Clinical):
+class Depletion(Intervention):
     """Lose the share `loss` of the dopamine terminals, and so of tonic and phasic release."""
 
     loss: float = number(0.8, 0, 1)
-    _: KW_ONLY
-    trials: Sequence[int] | None = some_trials()
 
-    def _change(self, d: Description, name: str) -> Description:
-        left = f"({d.named['surviving'].expression}) * (1 - {name}_on * {name})"
-        return d.add(Parameter(name, self.loss)).change("surviving", expression=left)
+    def change(self, parts: Mapping[str, Any], name: str) -> Iterator[Part]:
+        _require_tonic_dopamine(self, parts)
+        surviving = parts["surviving"]
+        yield Parameter(name, self.loss, note="the share of dopamine terminals that are lost")
+        yield replace(surviving, expression=f"({surviving.expression}) * (1 - {name}_on * {name})")
 
 
 @dataclass(frozen=True)
-class Levodopa(_Clinical):
+class Levodopa(Intervention):
     """Add steady dopamine; a `dose` of 1 is the healthy tonic level."""
 
     dose: float = number(0.8, 0, 3)
-    _: KW_ONLY
-    trials: Sequence[int] | None = some_trials()
 
-    def _change(self, d: Description, name: str) -> Description:
-        level = f"{d.named['supplement'].expression} + {name}_on * {name}"
-        return d.add(Parameter(name, self.dose)).change("supplement", expression=level)
+    def change(self, parts: Mapping[str, Any], name: str) -> Iterator[Part]:
+        _require_tonic_dopamine(self, parts)
+        supplement = parts["supplement"]
+        yield Parameter(name, self.dose, note="the dose, where 1 is the healthy tonic level")
+        yield replace(supplement, expression=f"{supplement.expression} + {name}_on * {name}")
 
 
 @dataclass(frozen=True)
-class DeepBrainStimulation(_Clinical):
+class DeepBrainStimulation(Intervention):
     """Replace the share `capture` of the STN's output by a train of pulses at `rate` Hz.
 
     The pulses of `width` ms are together worth that share of the healthy resting rate.
@@ -60,12 +57,12 @@ class DeepBrainStimulation(_Clinical):
     _: KW_ONLY
     rate: float = number(130.0, high=1000, above=0)
     width: float = number(0.1, high=1, above=0)
-    trials: Sequence[int] | None = some_trials()
 
-    def _change(self, d: Description, name: str) -> Description:
-        d, train = pulses(d.add(Parameter(name, self.capture)), name, self.rate, self.width, "time")
-        evoked = f"{_HEALTHY_STN} * {name}_period / {name}_width * {train}"
-        for stn in {"stn", "action_stn"} & d.all(Population).keys():
-            own, share = d.named[stn].transfer, f"{name}_on * {name}"
-            d = d.change(stn, transfer=f"({own}) * (1 - {share}) + {share} * {evoked}")
-        return d
+    def change(self, parts: Mapping[str, Any], name: str) -> Iterator[Part]:
+        _require_tonic_dopamine(self, parts)
+        yield Parameter(name, self.capture, note="the share of the STN that is captured")
+        yield from pulses(name, self.rate, self.width, "time")
+        evoked = f"{_HEALTHY_STN} * {name}_period / {name}_width * {name}_pulses"
+        share = f"{name}_on * {name}"
+        for stn in (parts[x] for x in ("stn", "action_stn") if x in parts):
+            yield replace(stn, transfer=f"({stn.transfer}) * (1 - {share}) + {share} * {evoked}")

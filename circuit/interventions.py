@@ -1,24 +1,26 @@
 """Small values that change a circuit. They compose, and an amount never needs a new build."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from pwrl._fields import REQUIRED, Checked, flag, number, numbers, several, text
+from pwrl._fields import REQUIRED, Checked, check_instance, flag, number, numbers, several, text
 from pwrl._streams import Streams
-from pwrl.circuit.description.description import Description
+from pwrl.circuit.description.definitions import expand
+from pwrl.circuit.description.description import Description, key
 from pwrl.circuit.description.expressions import substitute, words
+from pwrl.circuit.description.internal import Shortcut, Switch, Table, WhiteNoise
 from pwrl.circuit.description.parts import (
+    PUBLIC_PARTS,
+    Define,
     Parameter,
+    Part,
     Population,
     Projection,
-    Shortcut,
-    Switch,
-    Table,
-    WhiteNoise,
 )
 from pwrl.errors import InputError, unknown
 
@@ -27,37 +29,81 @@ def some_trials() -> Any:
     return numbers(None, 0, whole=True)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Intervention(Checked):
-    """Base of the interventions. `trials` and `labels` limit one to some trials.
+KINDS: dict[str, type["BaseIntervention"]] = {}  # by the names that configurations and results use
 
-    None acts in a warm-up, so a circuit meets it as a settled animal would.
-    """
+
+def kind_name(kind: type) -> str:
+    name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", kind.__name__).lower()
+    is_built_in = name in KINDS and KINDS[name].__module__.startswith("pwrl.")
+    return f"own-{name}" if is_built_in and KINDS[name] is not kind else name
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaseIntervention(Checked):
+    """All of an intervention but its `trials`, which `Stimulate` takes by position."""
 
     labels: Sequence[str] | None = several(None)
 
-    def _apply(self, d: Description, name: str) -> Description:
-        """The description with this change, whose new parts have the prefix `name`."""
-        return self._change(d.add(Switch(f"{name}_on")), name)
+    def __init_subclass__(cls) -> None:
+        if cls.__name__ != "Intervention":
+            KINDS[kind_name(cls)] = cls
 
     def _change(self, d: Description, name: str) -> Description:
-        """As `_apply`, where `NAME_on` is 1 on the trials that it reaches."""
+        """The description with this change. Its new parts have the prefix `name`."""
         raise NotImplementedError
 
-    def _reaches(self, trials: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return _among(trials, getattr(self, "trials", None)) & _among(labels, self.labels)
+
+@dataclass(frozen=True, kw_only=True)
+class Intervention(BaseIntervention):
+    """Base of the interventions. One of your own is a frozen dataclass with the method `change`.
+
+    `trials` and `labels` limit one to some trials. None acts in a warm-up, so a circuit meets it
+    as a settled animal would. In a configuration, its `kind` is its class's name in lower case,
+    with hyphens between the words.
+    """
+
+    trials: Sequence[int] | None = some_trials()
+
+    def change(self, parts: Mapping[str, Any], name: str) -> Iterable[Part]:
+        """New parts, and parts to put in the places of their namesakes among the circuit's `parts`.
+
+        Begin each new name with `name`. In an expression, `name` followed by `_on` is 1 on the
+        trials that the intervention reaches, and 0 on the others.
+        """
+        raise InputError(f"{type(self).__name__} does nothing. Give it the method `change`.")
+
+    def _change(self, d: Description, name: str) -> Description:
+        for part in self.change(_PartsByName(d.named), name):
+            check_instance(f"What {type(self).__name__}.change gives", part, PUBLIC_PARTS, "a part")
+            d = d.replace(part) if key(part) in d.named else d.add(part)
+        return d
 
 
-def named(interventions: Sequence[Intervention]) -> dict[str, Intervention]:
+class _PartsByName(dict):
+    def __missing__(self, name: str) -> Any:
+        raise unknown("part", name, self)
+
+
+def _named(interventions: Sequence[BaseIntervention]) -> dict[str, BaseIntervention]:
     """The names also address the streams of random numbers, so they must stay as they are."""
-    return {f"{type(x).__name__.lower()}{n}": x for n, x in enumerate(interventions)}
+    stems = (re.sub("[^a-z0-9]", "", type(x).__name__.lower()) or "own" for x in interventions)
+    return {f"{stem}{n}": x for n, (stem, x) in enumerate(zip(stems, interventions, strict=True))}
+
+
+def intervene(d: Description, interventions: Sequence[BaseIntervention]) -> Description:
+    for name, intervention in _named(interventions).items():
+        d = intervention._change(d.add(Switch(f"{name}_on")), name)
+    return d
 
 
 def switches(
-    interventions: Sequence[Intervention], trials: np.ndarray, labels: np.ndarray
+    interventions: Sequence[BaseIntervention], trials: np.ndarray, labels: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The inputs that say which trials each intervention reaches."""
-    return {f"{name}_on": x._reaches(trials, labels) for name, x in named(interventions).items()}
+    return {
+        f"{name}_on": _among(trials, vars(x)["trials"]) & _among(labels, x.labels)
+        for name, x in _named(interventions).items()
+    }
 
 
 @dataclass(frozen=True)
@@ -66,15 +112,13 @@ class Scale(Intervention):
 
     target: str = text(REQUIRED)
     factor: float = number(REQUIRED, 0)
-    _: KW_ONLY
-    trials: Sequence[int] | None = some_trials()
 
     def _change(self, d: Description, name: str) -> Description:
         return _scale(d.add(Parameter(name, self.factor)), self.target, _factor(name, name))
 
 
 @dataclass(frozen=True)
-class Stimulate(Intervention):
+class Stimulate(BaseIntervention):
     """Add `amplitude` to a population's drive; a negative amplitude inhibits.
 
     Give a `phase`, or a `window` in ms from the start of the trial; by default it lasts the
@@ -118,8 +162,8 @@ class Stimulate(Intervention):
         middle = f"(time + dt / 2 - {name}_onset)"  # of the step, so that rounding decides nothing
         factors = [name, f"{name}_on", f"({middle} > 0)", f"({middle} < {name}_length)"]
         if self.rate and self.width:
-            d, train = pulses(d, name, self.rate, self.width, f"(time - {name}_onset)")
-            factors.append(train)
+            d = d.add(*pulses(name, self.rate, self.width, f"(time - {name}_onset)"))
+            factors.append(f"{name}_pulses")
         if self.waveform:
             d = d.add(Table(f"{name}_waveform", np.array(self.waveform)))
             factors.append(
@@ -156,7 +200,6 @@ class Dopamine(Intervention):
     negative: float = number(1.0, 0)
     offset: float = number(0.0)
     shared: bool = flag(False)
-    trials: Sequence[int] | None = some_trials()
 
     def _change(self, d: Description, name: str) -> Description:
         d = d.add(
@@ -174,7 +217,7 @@ class Dopamine(Intervention):
         # One population with gains for bursts and dips, or an opponent pair.
         pair = {f"dopamine_{x}": gain for x, gain in gains.items()}
         for cells in ["dopamine"] if "dopamine" in d.all(Population) else pair:
-            drive = d.find(Population, cells).drive
+            drive = expand(d).find(Population, cells).drive
             if "expected" not in words(drive):
                 raise InputError(
                     f"Dopamine needs the value in the drive of {cells!r}, as `expected`."
@@ -193,8 +236,6 @@ class Delay(Intervention):
 
     projection: str = text(REQUIRED)
     ms: float = number(REQUIRED, 0, 1000)
-    _: KW_ONLY
-    trials: Sequence[int] | None = some_trials()
 
     def _change(self, d: Description, name: str) -> Description:
         d.steps(self.ms, "Delay.ms")
@@ -216,8 +257,6 @@ class Noise(Intervention):
     populations: Sequence[str] = several(REQUIRED)
     sd: float = number(REQUIRED, 0)
     interval: float = number(1.0, above=0)
-    _: KW_ONLY
-    trials: Sequence[int] | None = some_trials()
 
     def _change(self, d: Description, name: str) -> Description:
         for target in dict.fromkeys(self.populations):
@@ -240,19 +279,17 @@ class Noise(Intervention):
         return WhiteNoise(name, population.channels, every=self.interval, draw=draw)
 
 
-def pulses(
-    d: Description, name: str, rate: float, width: float, clock: str
-) -> tuple[Description, str]:
-    """An expression for the share of each step that pulses cover, so their charge suits any dt."""
+def pulses(name: str, rate: float, width: float, clock: str) -> Iterator[Part]:
+    """`NAME_pulses` is the share of each step that pulses cover, so their charge suits any dt."""
     period, pulse = f"{name}_period", f"{name}_width"
-    late, early = (
-        f"(floor({t} / {period}) * {pulse} + minimum({t} - floor({t} / {period}) * {period}, "
-        f"{pulse}))"
-        for t in (f"({clock} + dt)", clock)
-    )
-    return d.add(
-        Parameter(period, 1000 / rate), Parameter(pulse, width)
-    ), f"({late} - {early}) / dt"
+    yield Parameter(period, 1000 / rate, unit="ms")
+    yield Parameter(pulse, width, unit="ms")
+    for when, t in (("before", clock), ("after", f"({clock} + dt)")):
+        whole = f"floor({t} / {period})"
+        yield Define(
+            f"{name}_{when}", f"{whole} * {pulse} + minimum({t} - {whole} * {period}, {pulse})"
+        )
+    yield Define(f"{name}_pulses", f"({name}_after - {name}_before) / dt")
 
 
 def _among(values: np.ndarray, wanted: Sequence[Any] | None) -> np.ndarray:
@@ -264,7 +301,7 @@ def _factor(name: str, factor: str) -> str:
 
 
 def _scale(d: Description, target: str, factor: str) -> Description:
-    if "->" in target:
+    if "->" in target or target in d.all(Projection):
         return d.change(target, gate=f"({d.find(Projection, target).gate or 1}) * {factor}")
     population = d.find(Population, target)
     field = "transfer" if population.transfer else "drive"

@@ -20,14 +20,15 @@ class Recording(Checked):
     populations: Sequence[str] | None = several(None)
     interval: float | None = number(None, above=0)
 
-    def _steps(self, description: Description) -> int:
-        """The time steps from one sample to the next."""
-        if self.interval is None:
-            return math.gcd(description.trial_steps, max(1, round(2 / description.dt)))
-        steps = description.steps(self.interval, "Recording.interval")
-        if description.trial_steps % steps:
-            raise InputError(
-                f"Recording.interval ({self.interval:g} ms) must divide the trial's "
-                f"{description.trial_steps * description.dt:g} ms."
-            )
-        return steps
+
+def sample_steps(recording: Recording, description: Description) -> int:
+    """The time steps from one sample to the next."""
+    if recording.interval is None:
+        return math.gcd(description.trial_steps, max(1, round(2 / description.dt)))
+    steps = description.steps(recording.interval, "Recording.interval")
+    if description.trial_steps % steps:
+        raise InputError(
+            f"Recording.interval ({recording.interval:g} ms) must divide the trial's "
+            f"{description.trial_steps * description.dt:g} ms."
+        )
+    return steps

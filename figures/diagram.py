@@ -1,156 +1,167 @@
-"""Circuit diagrams, drawn from the projections that a result's description lists."""
-
-import ast
-import json
-from itertools import permutations
+"""Circuit diagrams, drawn from a result's description."""
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
-from scipy.optimize import minimize
-from scipy.sparse.csgraph import shortest_path
-from scipy.spatial.distance import pdist, squareform
 
-from pwrl.circuit.description.expressions import parse
+from pwrl.circuit.description.description import Description
+from pwrl.experiments.running.experiment import Experiment
+from pwrl.experiments.running.methods import description_of
+from pwrl.experiments.tasks.bandits import Bandit
 from pwrl.figures.agreement import describe_phases, plot_rate
-from pwrl.figures.style import TRUTH, VERMILION, GivenAxes, key, panels, population_name
+from pwrl.figures.style import (
+    GREEN,
+    TRUTH,
+    VERMILION,
+    GivenAxes,
+    Look,
+    key,
+    panels,
+    population_name,
+)
+from pwrl.figures.wiring import REWARD, WEIGHTS, Link, find_lesions, find_links, find_places
 
-Link = tuple[str, str, int]  # source, target, and 1 to excite, -1 to inhibit or 0 for plasticity
-Places = dict[str, tuple[float, float, str]]
-
-# For figure 6 of Larsen et al., the places are chosen by hand.
-_PLACES: Places = {
-    "sensory": (0.0, 5.0, "sensory"),
-    "cortex": (1.0, 4.0, "cortex"),
-    "striatum": (0.9, 2.3, "striatum"),
-    "stn": (1.9, 2.3, "STN"),
-    "gp": (1.9, 1.0, "GP"),
-    "output": (0.55, 1.0, "output"),
-    "thalamus": (0.0, 2.9, "thalamus"),
-    "belief": (2.2, 3.5, "belief"),
-    "likelihood": (1.3, 5.2, "likelihood"),
-    "likelihood_pool": (1.9, 6.3, "pool"),
-    "surprise": (2.8, 5.2, "surprise"),
-    "weights": (3.3, 3.5, "weights\nQ"),
-    "dopamine_burst": (2.8, 1.6, "dopamine\nburst"),
-    "dopamine_dip": (3.8, 1.6, "dopamine\ndip"),
+# Each kind of link: its words in the legend, its head, and its line.
+_LINKS: dict[str, tuple[str, str, Look]] = {
+    "excites": ("excites", "-|>", {"color": "black"}),
+    "inhibits": ("inhibits", "-[,widthB=0.45,lengthB=0", {"color": VERMILION}),
+    "teaches": ("gates plasticity", "-|>", {"color": GREEN, "linewidth": 1.5}),
+    "informs": ("read by a rule or a synapse", "->", {"color": "0.5", "linestyle": (0, (2, 1.5))}),
 }
-# The weights are no population, so the list of projections lacks them.
-_PLASTICITY = [("belief", "weights", 0), ("weights", "surprise", 0)] + [
-    (*ends, 0)
-    for half in ("burst", "dip")
-    for ends in permutations(("weights", f"dopamine_{half}"))
-]
-_ARROWS = {
-    1: ("-|>", "black", "-"),
-    -1: ("-[,widthB=0.4,lengthB=0", VERMILION, "-"),
-    0: ("-|>", "0.5", ":"),
+_FILLS = {
+    "#DCEBF5": ("sensory", "cortex", "belief", "motor", "evidence", "likelihood", "surprise"),
+    "#D5F0E4": ("dopamine", "vta"),
+    "#EEE6F2": ("thalamus",),
+    "#FCEBD0": (
+        "striatum",
+        "d2",
+        "stn",
+        "gp",
+        "arkypallidal",
+        "output",
+        "striosome",
+        "direct",
+        "indirect",
+    ),
 }
+_LABELS = {WEIGHTS: "corticostriatal\nweights, Q", REWARD: "reward", "d2": "striatum (D2)"}
+_BENDS = (0, 0.15, -0.15, 0.3, -0.3, 0.45, -0.45, 0.6, -0.6)
 
 
-def _plot_diagram(ax: Axes, places: Places, links: list[Link]) -> None:
-    ax.set_axis_off()
-    ax.update_datalim([place[:2] for place in places.values()])
-    ax.margins(0.12)
-    ax.autoscale_view()  # before the layout measures the labels
-    box = {"boxstyle": "round,pad=0.35", "facecolor": "0.94", "edgecolor": "0.4"}
-    nodes = {
-        name: ax.text(x, y, label, ha="center", va="center", size=6, bbox=box, zorder=1)
-        for name, (x, y, label) in places.items()
-    }
-    pairs = {link[:2] for link in links}
-    for source, target, sign in links:
-        head, colour, line = _ARROWS[sign]
+def _label(name: str, is_built_in: bool) -> str:
+    if name == WEIGHTS and not is_built_in:
+        return "plastic\nweights"
+    words = _LABELS.get(name, population_name(name))
+    return words.replace(" ", "\n", 1) if len(words) > 10 and "\n" not in words else words
+
+
+def _route(start: np.ndarray, end: np.ndarray, bend: float) -> np.ndarray:
+    """Points along matplotlib's "arc3"."""
+    t, (dx, dy) = np.linspace(0, 1, 41)[:, None], end - start
+    control = (start + end) / 2 + bend * np.array([dy, -dx])
+    return (1 - t) ** 2 * start + 2 * t * (1 - t) * control + t**2 * end
+
+
+def _bend(
+    link: Link, places: dict[str, np.ndarray], drawn: list[np.ndarray], is_shared: bool
+) -> float:
+    """The least that takes a link round the other nuclei, and off the links already drawn."""
+    others = np.array([x for name, x in places.items() if name not in (link.source, link.target)])
+
+    def cost(bend: float) -> float:
+        route = _route(places[link.source], places[link.target], bend)
+        hits = (abs(route[:, None] - others.reshape(-1, 2)) < (0.8, 0.5)).all(-1).sum()
+        along = sum((np.hypot(*(route[8:-8, None] - x).T).min(0) < 0.12).sum() for x in drawn)
+        return 5 * hits + along + 10 * abs(bend) + 100 * (is_shared and bend <= 0)
+
+    return min(_BENDS, key=cost)
+
+
+def _plot_diagram(ax: Axes, d: Description, lesions: dict[str, float], size: float = 6.5) -> None:
+    links = find_links(d)
+    places = find_places(d, links)
+    boxes = {}
+    for name, (x, y) in places.items():
+        fill = next((x for x, own in _FILLS.items() if {*name.split("_")} & {*own}), "white")
+        box = {
+            "boxstyle": "round,pad=0.4",
+            "facecolor": fill,
+            "edgecolor": "0.35",
+            "linewidth": 0.6,
+        }
+        label = _label(name, "striatum" in places)
+        if name in lesions:
+            box |= {"edgecolor": "red", "linewidth": 1.2, "linestyle": "--"}
+            label += f"\n× {lesions[name]:.0%} left"
+        boxes[name] = ax.text(x, y, label, ha="center", va="center", size=size, bbox=box, zorder=1)
+
+    drawn: list[np.ndarray] = []
+    pairs = {(x.source, x.target) for x in links}
+    for link in links:
+        _, head, look = _LINKS[link.kind]
+        start, end = places[link.source], places[link.target]
+        if link.source == link.target:  # a loop over the box
+            top = 0.09 + 0.11 * len(boxes[link.source].get_text().splitlines())
+            start, end, bend = start + np.array([-0.2, top]), end + np.array([0.2, top]), -2.0
+        else:
+            bend = _bend(link, places, drawn, (link.target, link.source) in pairs)
+        drawn.append(_route(start, end, bend))
         arrow = FancyArrowPatch(
-            places[source][:2],
-            places[target][:2],
-            patchA=nodes[source].get_bbox_patch(),
-            patchB=nodes[target].get_bbox_patch(),
+            tuple(start),
+            tuple(end),
+            patchA=boxes[link.source].get_bbox_patch(),
+            patchB=boxes[link.target].get_bbox_patch(),
             arrowstyle=head,
-            connectionstyle=f"arc3,rad={0.3 * ((target, source) in pairs)}",
+            connectionstyle=f"arc3,rad={bend}",
             mutation_scale=7,
-            color=colour,
-            linestyle=line,
-            linewidth=0.8,
+            shrinkA=0,
+            shrinkB=1.5,
             zorder=2,
+            gid=link.name,
+            **Look(linewidth=0.8) | look,
         )
         ax.add_patch(arrow)
-    entries = {"excites": {"color": "black"}, "inhibits": {"color": VERMILION}}
-    entries |= {"reads or changes the weights": TRUTH} if any(not x[2] for x in links) else {}
-    key(ax, entries, loc="lower center", ncols=3)
+        if link.name in lesions:
+            mark = f"× {lesions[link.name]:.0%} left"
+            blank = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+            x, y = drawn[-1][20]
+            ax.text(x, y, mark, color="red", size=size, ha="center", bbox=blank)
 
-
-def _spread_out(names: list[str], links: list[Link]) -> Places:
-    """Places whose distances are as near as may be to the number of links between them."""
-    linked = np.zeros((len(names), len(names)))
-    for source, target, _ in links:
-        linked[names.index(source), names.index(target)] = 1
-    wanted = squareform(np.minimum(shortest_path(linked, directed=False), 4))
-    angles = np.linspace(0, 2 * np.pi, len(names), endpoint=False)
-    ring = 2 * np.stack([np.cos(angles), np.sin(angles)], -1)
-    best = minimize(lambda x: ((pdist(x.reshape(-1, 2)) / wanted - 1) ** 2).sum(), ring.ravel()).x
-    labels = (population_name(name).replace(" ", "\n") for name in names)
-    return {
-        name: (x, y, label)
-        for name, (x, y), label in zip(names, best.reshape(-1, 2), labels, strict=True)
-    }
-
-
-def _written_sign(expression: object) -> int:
-    return -1 if str(expression).lstrip().startswith("-") else 1
-
-
-def _port_sign(node: ast.AST, port: str) -> int:
-    """The sign with which a port is first written in a drive, or 0 if it is not there."""
-    if isinstance(node, ast.Name):
-        return int(node.id == port)
-    if isinstance(node, ast.UnaryOp):
-        return -_port_sign(node.operand, port)
-    if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add):
-        left, right = _port_sign(node.left, port), _port_sign(node.right, port)
-        if isinstance(node.op, ast.Sub):
-            return left or -right
-        right *= -1 if isinstance(node.op, ast.Div) else 1
-        factor = node.right if left else node.left
-        return (left or right) * _written_sign(ast.unparse(factor))
-    return next(filter(None, (_port_sign(x, port) for x in ast.iter_child_nodes(node))), 0)
-
-
-def _links(parts: list[dict]) -> list[Link]:
-    """A projection inhibits by a negative weight, or if its target's drive subtracts it."""
-    drives = {x["name"]: parse(str(x["drive"])) for x in parts if x["kind"] == "population"}
-    links = []
-    for x in parts:
-        if x["kind"] == "projection" and x["target"] in drives.keys() - {x["source"]}:
-            sign = _port_sign(drives[x["target"]], x["port"]) or 1
-            links.append((x["source"], x["target"], sign * _written_sign(x["weight"])))
-    return links
+    points = np.concatenate([list(places.values()), *drawn])
+    (left, bottom), (right, top) = points.min(0), points.max(0)
+    ax.set(xlim=(left - 0.9, right + 0.9), ylim=(bottom - 1.2, top + 0.55), aspect="equal")
+    ax.set_axis_off()
+    kinds = {link.kind for link in links}
+    entries = {words: look for kind, (words, _, look) in _LINKS.items() if kind in kinds}
+    key(ax, entries, loc="lower center", ncols=4, borderaxespad=0)
 
 
 def circuit(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
-    parts = json.loads(result.attrs["description"])["parts"]
-    names, links = [x["name"] for x in parts if x["kind"] == "population"], _links(parts)
-    note = (
-        "Populations and projections, from the result's description. What passes through "
-        "plastic weights or a rule, as values and dopamine do, is not drawn."
-    )
-    (ax,) = panels(axes, "a", 183, 130, note)
-    _plot_diagram(ax, _spread_out(names, links), links)
+    d = description_of(result)
+    across, down = np.ptp(list(find_places(d, find_links(d)).values()), axis=0)
+    width = 89 if across < 4 else 183
+    height = min(14, width / (across + 1.8)) * (down + 2.4) + 8
+    note = "Arrows excite and bars inhibit. Each box is a population, with all of its channels."
+    (ax,) = panels(axes, "a", width, height, note)
+    _plot_diagram(ax, d, find_lesions(result))
     return [ax]
 
 
 def circuit_and_trial(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
-        "a: the reward reaches the surprise and dopamine units. b–g: one trial, from the end of "
+        "a: the ideal circuit. b–g: one trial, from the end of "
         "the stimulus; blue and orange are the two states, and dotted lines the exact prior and "
         f"posterior. {describe_phases(result)}"
     )
-    all_axes = panels(axes, "abc;ade;afg", 183, 105, note, width_ratios=(2.5, 1, 1))
-    links = list(zip(*(result[x].to_numpy() for x in ("source", "target", "sign")), strict=True))
-    others = sorted({name for link in links for name in link[:2]} - _PLACES.keys())
-    places = _PLACES | {name: (n, 7.2, name) for n, name in enumerate(others)}
-    _plot_diagram(all_axes[0], places, links + _PLASTICITY)
+    all_axes = panels(axes, "abc;ade;afg", 183, 100, note, width_ratios=(4, 1, 1))
+    # A study from before format 3 has no description, and is of the default circuit.
+    d = (
+        description_of(result)
+        if "description" in result.attrs
+        else Experiment(Bandit()).prepare().description
+    )
+    _plot_diagram(all_axes[0], d, {}, size=5.5)
     names = [str(x).removesuffix("_rate") for x in result.data_vars if str(x).endswith("_rate")]
     for number, (ax, name) in enumerate(zip(all_axes[1:], names, strict=True)):
         plot_rate(ax, result.sel(time=slice(200, None)), name)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import xarray as xr
@@ -16,12 +17,8 @@ from pwrl.experiments.running.analyses import analyse
 from pwrl.experiments.running.points import as_simulation
 from pwrl.figures import (
     agreement,
-    clinic,
-    da_silva,
     diagram,
     fits,
-    laboratory,
-    larsen,
     maps,
     summaries,
 )
@@ -29,37 +26,6 @@ from pwrl.figures.style import GivenAxes, fit_into, style
 
 View = Callable[..., list[Axes]]  # of a result and axes, and perhaps options
 
-_STUDIES: dict[str, View] = {
-    "larsen-1": larsen.final_estimates,
-    "larsen-2": larsen.final_estimates,
-    "larsen-3": larsen.final_estimates,
-    "larsen-4": larsen.switching_runs,
-    "larsen-5": larsen.share_correct,
-    "larsen-6": diagram.circuit_and_trial,
-    "larsen-7": larsen.landscape,
-    "online-em": larsen.online_em,
-    "switch-detection": larsen.switch_detection,
-    "normality": da_silva.normality,
-    "constant-alpha": da_silva.constant_alpha,
-    "exploration": da_silva.exploration,
-    "q-distributions": da_silva.q_distributions,
-    "visits": da_silva.visits,
-    "critical-state": da_silva.critical_state,
-    "regret": da_silva.regret,
-    "gridworld-values": da_silva.gridworld_values,
-    "lesions": laboratory.lesions,
-    "dopamine": laboratory.dopamine,
-    "beta": laboratory.beta,
-    "noise": laboratory.noise,
-    "evidence": laboratory.evidence,
-    "reaction-times": laboratory.reaction_times,
-    "confidence-dopamine": laboratory.confidence_dopamine,
-    "physiology": clinic.physiology,
-    "robustness": clinic.robustness,
-    "parkinson": clinic.parkinson,
-    "conflict": clinic.conflict,
-    "medication": clinic.medication,
-}
 # By kind of result: each view, and the variable or axis that it needs.
 _VIEWS: dict[str, dict[str, tuple[View, str]]] = {
     "simulation": {
@@ -102,7 +68,10 @@ def possible_views(kind: str) -> list[str]:
 def views_of(result: xr.Dataset) -> dict[str, View]:
     """The views that the commands draw of a result."""
     if result.attrs.get("kind") == "study":
-        return {result.attrs["name"]: _STUDIES[result.attrs["name"]]}
+        from pwrl.experiments.studies.catalogue import STUDIES  # it is slow to import
+
+        name = result.attrs["name"]
+        return {name: resolve_name(f"pwrl.figures.{STUDIES[name].drawing}")}
     known = _VIEWS.get(result.attrs.get("kind", ""), {})
     return {name: view for name, (view, needs) in known.items() if needs in result.variables}
 
@@ -147,7 +116,7 @@ def _find(result: xr.Dataset, view: str | None) -> View:
         if needs in _REMEDIES:
             raise InputError(f"This result lacks what {view!r} shows. {_REMEDIES[needs]}")
         raise unknown(
-            "view of this result:", view, [*views, *(_SUMMARIES if "reward" in result else ())]
+            "view of this result:", view, [*views, *(_SUMMARIES if "trial" in result.dims else ())]
         )
     return views[view or next(iter(views))]
 

@@ -38,8 +38,8 @@ class EpsilonGreedy(Policy):
         self, mean: np.ndarray, variance: np.ndarray, draws: np.ndarray, episode: np.ndarray
     ) -> np.ndarray:
         explores = draws[..., -1] < np.maximum(self.epsilon - self.decay * episode, self.minimum)
-        lots = draws[..., :-1]
-        ruled_out = explores[..., None] & (lots < lots.max(-1, keepdims=True))
+        by_action = draws[..., :-1]
+        ruled_out = explores[..., None] & (by_action < by_action.max(-1, keepdims=True))
         return np.where(ruled_out, -np.inf, mean)
 
 
@@ -98,8 +98,8 @@ def _offered_scores(
     if offered is None:
         return policy._scores(*values, draws, episode)
     # An action that is not on offer is neither the best nor the one that chance picks.
-    lots = np.concatenate([np.where(offered, draws[..., :-1], 1e-300), draws[..., -1:]], -1)
-    scores = policy._scores(np.where(offered, values[0], -1e100), values[1], lots, episode)
+    draws = np.concatenate([np.where(offered, draws[..., :-1], 1e-300), draws[..., -1:]], -1)
+    scores = policy._scores(np.where(offered, values[0], -1e100), values[1], draws, episode)
     return np.where(offered, scores, -np.inf)
 
 
@@ -112,7 +112,7 @@ def choose(
     return scores.argmax(-1), ranked[..., -1] - ranked[..., -2]
 
 
-def handicaps(policy: Policy, draws: np.ndarray, offered: Offered) -> np.ndarray:
+def exploration_noise(policy: Policy, draws: np.ndarray, offered: Offered) -> np.ndarray:
     """What a policy that only adds noise to the values takes off each of them."""
     nothing = np.zeros_like(draws[..., :-1])
     scores = _offered_scores(policy, (nothing, nothing), draws, nothing[..., 0], offered)

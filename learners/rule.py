@@ -5,16 +5,14 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pwrl.errors import InputError
 from pwrl.learners import updates
 from pwrl.learners.rewards import get_reward_model
-
-if TYPE_CHECKING:
-    from pwrl.learners.settings import Settings
+from pwrl.learners.settings import Settings
 
 OVERFLOW = "the values are no longer finite. Rescale the rewards, or use a smaller alpha."
 _ALL = (slice(None), slice(None))
@@ -69,7 +67,7 @@ class Rule:
     learns_variance: ClassVar[bool] = False
     _skips_impossible: ClassVar[bool] = False  # true if a state with a prior of 0 never changes
 
-    def __init__(self, settings: "Settings", n_subjects: int) -> None:
+    def __init__(self, settings: Settings, n_subjects: int) -> None:
         self.settings = settings
         self.q = np.array(np.broadcast_to(settings.q0, (n_subjects, *settings.q0.shape[-2:])))
         self.variance = np.full_like(self.q, settings.v0)
@@ -95,23 +93,13 @@ class Rule:
         else:
             self.q[trial.taken] += step
 
-    def _action_values(self, belief: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each action's value and variance, weighted by the belief over states."""
-        possible = self._possible(belief)
-        row = belief[possible][:, None, :]
-        return (row @ self.q[possible])[:, 0], (row @ self.variance[possible])[:, 0]
-
     def _learn(
         self,
         prior: np.ndarray,
         action: np.ndarray,
         reward: np.ndarray,
         successor: Successor | None = None,
-        feedback: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Update the values; return the weight that each state got, and its prediction error."""
-        if feedback is not None and not feedback.all():
-            return self._learn_if(feedback, prior, action, reward, successor)
         target = self._target(reward, successor)[:, None]
         error = target - self.q[self._subjects, :, action]
         possible = self._possible(prior) if self._skips_impossible else _ALL
@@ -137,20 +125,6 @@ class Rule:
             ) from problem
         return weight, error
 
-    def _learn_if(
-        self, feedback: np.ndarray, prior: np.ndarray, *outcome: Any
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Let everyone learn, and then put back the memory of those who had no feedback."""
-        memory = {
-            name: value[~feedback]
-            for name, value in vars(self).items()
-            if isinstance(value, np.ndarray) and value.shape[:1] == feedback.shape
-        }
-        weight, error = self._learn(prior, *outcome)
-        for name, before in memory.items():
-            getattr(self, name)[~feedback] = before
-        return np.where(feedback[:, None], weight, prior), error * feedback[:, None]
-
     def _possible(self, belief: np.ndarray) -> tuple:
         """An index of enough (subject, state) to hold all of the belief; in a grid, very few."""
         if belief.shape[-1] < _MANY_STATES:
@@ -174,6 +148,38 @@ class Rule:
         possible = self._possible(successor.belief)
         future = (successor.belief[possible] * self.q[possible].max(-1)).sum(-1)
         return reward + successor.gamma * np.where(successor.terminated, 0, future)
+
+
+def action_values(agent: Rule, belief: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each action's value and variance, weighted by the belief over states."""
+    possible = agent._possible(belief)
+    row = belief[possible][:, None, :]
+    return (row @ agent.q[possible])[:, 0], (row @ agent.variance[possible])[:, 0]
+
+
+def learn(
+    agent: Rule,
+    prior: np.ndarray,
+    action: np.ndarray,
+    reward: np.ndarray,
+    successor: Successor | None = None,
+    feedback: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Update the values; return the weight that each state got, and its prediction error.
+
+    Everyone learns, and then those who had no `feedback` get their memory back.
+    """
+    if feedback is None or feedback.all():
+        return agent._learn(prior, action, reward, successor)
+    memory = {
+        name: value[~feedback]
+        for name, value in vars(agent).items()
+        if isinstance(value, np.ndarray) and value.shape[:1] == feedback.shape
+    }
+    weight, error = agent._learn(prior, action, reward, successor)
+    for name, before in memory.items():
+        getattr(agent, name)[~feedback] = before
+    return np.where(feedback[:, None], weight, prior), error * feedback[:, None]
 
 
 def rule_from(function: Callable[..., Any], parameters: list[str]) -> type[Rule]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from pwrl._fields import check_instance, check_number
 from pwrl.errors import InputError
 from pwrl.learners import updates
 from pwrl.learners.rule import Rule, Successor, Trial, rule_from
-
-if TYPE_CHECKING:
-    from pwrl.learners.settings import Settings
+from pwrl.learners.settings import Settings
 
 # A rule's attributes, and the variables and axes of a fit, among which its parameters will stand.
 _TAKEN = re.compile(
@@ -59,7 +57,7 @@ def add_rule(
         RULES[name] = Entry(rule_from(rule, list(parameters)), parameters, is_function=True)
 
 
-def make_agent(settings: "Settings", n_subjects: int) -> Rule:
+def make_agent(settings: Settings, n_subjects: int) -> Rule:
     return RULES[settings.rule].rule(settings, n_subjects)
 
 

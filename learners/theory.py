@@ -9,6 +9,7 @@ from scipy.special import logsumexp, ndtr
 from pwrl._fields import check_number
 from pwrl.errors import InputError, unknown
 from pwrl.learners.rewards import RewardModel, get_reward_model
+from pwrl.learners.rule import learn
 from pwrl.learners.rules import make_agent
 from pwrl.learners.settings import Settings
 from pwrl.learners.updates import posterior
@@ -91,7 +92,7 @@ def mean_path(settings: Settings, means: np.ndarray, rho: float) -> np.ndarray:
             reward, mass = np.ravel(rewards), np.ravel(masses)
             agent = make_agent(settings, len(mass))
         agent.q[:], agent.variance[:] = q, variance
-        agent._learn(prior, np.zeros(len(mass), int), reward)
+        learn(agent, prior, np.zeros(len(mass), int), reward)
         q, variance = (np.tensordot(mass, x, 1) for x in (agent.q, agent.variance))
         path[trial] = q[:, 0]
     return path

@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
-from pwrl._streams import Party, Streams
+from pwrl._designs import Arrays
+from pwrl._streams import Cohort, Streams
 from pwrl.circuit.backend import stability
 from pwrl.circuit.backend.lowering import Lowering
-from pwrl.circuit.backend.programs import Arrays, Program
+from pwrl.circuit.backend.programs import Program
 from pwrl.circuit.description.expressions import channels
 from pwrl.circuit.description.parts import Phase
 
@@ -34,16 +35,16 @@ def reserve_tables(lowering: Lowering, most_trials: int) -> int:
 
 
 class Batch:
-    """The circuits of some parties of subjects, and their state between runs.
+    """The circuits of some cohorts of subjects, and their state between runs.
 
     `person` says whose parameters a subject has, as one person can have several blocks of trials.
     """
 
     def __init__(
-        self, lowering: Lowering, parties: Sequence[Party], person: Callable[[int], int] = int
+        self, lowering: Lowering, cohorts: Sequence[Cohort], person: Callable[[int], int] = int
     ) -> None:
-        self._lowering, self._structure, self._parties = lowering, lowering.structure, parties
-        people = [(Streams(x.seed), list(map(person, x.subjects))) for x in parties]
+        self._lowering, self._structure, self._cohorts = lowering, lowering.structure, cohorts
+        people = [(Streams(x.seed), list(map(person, x.subjects))) for x in cohorts]
         self._state = {
             name: self._side_by_side(np.concatenate([draw(*x) for x in people]))
             for name, draw in lowering.individual.items()
@@ -58,7 +59,7 @@ class Batch:
     ) -> Arrays:
         """Return the samples of each variable in `periods`, with axes (subject, sample, ...)."""
         samples = self._run(program, self.values(trials, inputs, periods), self._structure.state)
-        arranged, n_subjects = {}, self._parties[-1].places.stop
+        arranged, n_subjects = {}, self._cohorts[-1].places.stop
         for name in periods:
             scope = self._structure.scopes[name]
             array = samples[name] if "subject" in scope else samples[name][..., None]
@@ -114,7 +115,7 @@ class Batch:
         tables = {}
         for name, stream in lowering.streams.items():
             if stream.draw:
-                parts = [stream.draw(Streams(x.seed), x.subjects, trials) for x in self._parties]
+                parts = [stream.draw(Streams(x.seed), x.subjects, trials) for x in self._cohorts]
                 drawn = np.concatenate(parts)
             elif inputs is None:
                 continue

@@ -3,7 +3,7 @@
 import math
 import sys
 
-from pwrl._streams import Party
+from pwrl._streams import Cohort
 from pwrl._system import require_memory
 from pwrl.circuit.backend.anatomical import AnatomicalWiring, wire_in_real_time
 from pwrl.circuit.backend.batch import Batch
@@ -20,7 +20,7 @@ def wire_live(
 ) -> AnatomicalWiring:
     """The anatomical network with its trials loaded, and any warm-up behind it."""
     lowering, trials = Lowering(description, n_subjects), range(n_trials)
-    party = Party(seed, range(n_subjects), slice(0, n_subjects))
+    cohort = Cohort(seed, range(n_subjects), slice(0, n_subjects))
     s = lowering.structure
     warm_up = next(iter(description.all(Phase).values())).warm_up
     for name, stream in lowering.streams.items():
@@ -33,11 +33,11 @@ def wire_live(
     cells = sum(map(math.prod, s.tables.values())) + sum(map(s.size, s.scopes.values()))
     require_memory(32 * (cells + synapses), "Use fewer subjects or trials.")
 
-    batch = Batch(lowering, [party])
+    batch = Batch(lowering, [cohort])
     if warm_up:
         with prepare(s, "fused", find_compiler()) as program:
             batch.warm_up(program, warm_up)
     # Brian2 parses again at every run, with several frames for each operation.
     longest = max(map(len, s.slopes.values()), default=0)
     sys.setrecursionlimit(max(sys.getrecursionlimit(), min(longest, 10_000)))
-    return wire_in_real_time(s, batch.values(trials, feed(party, trials), {}))
+    return wire_in_real_time(s, batch.values(trials, feed(cohort, trials), {}))

@@ -8,28 +8,23 @@ import numpy as np
 
 from pwrl._streams import Streams
 from pwrl.circuit.backend import timing
-from pwrl.circuit.backend.ledger import Ledger, Stream
 from pwrl.circuit.backend.optimising import gate_of
 from pwrl.circuit.backend.structure import EXTERNAL, Assignment, Line, Site, Structure
+from pwrl.circuit.backend.variables import Stream, Variables
 from pwrl.circuit.description.description import Description, in_order, mentions
 from pwrl.circuit.description.expressions import Scope, channels, join, substitute, words
+from pwrl.circuit.description.internal import Alias, Outcome, Shortcut, Switch, Table, WhiteNoise
 from pwrl.circuit.description.parts import (
     NOISE_TAU,
-    Alias,
     Check,
     Input,
     Latch,
-    Outcome,
     Parameter,
     Plasticity,
     Population,
     Projection,
     Readout,
-    Shortcut,
-    Switch,
-    Table,
     Trace,
-    WhiteNoise,
     axes_of,
 )
 from pwrl.circuit.description.scopes import Scopes, blaming, crossed, formula
@@ -44,12 +39,14 @@ def _stem(projection: str) -> str:
     return projection.replace("->", "__")
 
 
-class Lowering(Ledger):
+class Lowering(Variables):
     """The structure of `width` subjects' circuits side by side."""
 
     def __init__(self, description: Description, width: int) -> None:
         self._scopes = Scopes(description)
-        super().__init__(description, Structure(self._scopes.sizes | {"subject": width}))
+        super().__init__(
+            self._scopes.description, Structure(self._scopes.sizes | {"subject": width})
+        )
         d, s = self.description, self.structure
         self.reported = [*d.all(Readout), *d.all(Plasticity)]
         self.faults: list[str] = []  # for each scope, the number of the first check that failed
@@ -64,6 +61,10 @@ class Lowering(Ledger):
             self.values[name] = table.reshape(len(table), -1)
             s.tables[name] = (len(table), table[0].size)
         timing.keep_time(self)
+        if "infinity" not in d.named:
+            self.give("infinity", math.inf)
+        for axis in sorted({x for scope in s.scopes.values() for x in channels(scope)}):
+            self.give(f"pwrl_number_{axis}", np.arange(s.sizes[axis]), (axis,))
         for part in d.parts:
             with blaming(part):
                 if isinstance(part, Parameter):
@@ -164,7 +165,7 @@ class Lowering(Ledger):
         steps = self.description.steps(projection.delay or 0, f"The delay of {projection.name}")
         length = max(_SHORTEST_RING, 2 ** steps.bit_length())
         s.sizes[f"lag_{length}"], s.scopes[f"{stem}__out"] = length, scope
-        s.sites[f"{stem}__out"] = Site(f"{projection.source}_axons_to_{projection.target}", "rate")
+        s.sites[f"{stem}__out"] = Site(projection.name.replace("->", "_axons_to_"), "rate")
         s.lines[f"{stem}__out"] = Line(
             projection.source,
             self.keep(f"{stem}__ring", (f"lag_{length}", *scope)),
@@ -253,7 +254,9 @@ class Lowering(Ledger):
             count = math.ceil(len(timing.span(d, part)) / d.steps(part.every, "The interval"))
             sample = f"(pwrl_now - {name}__from) / {name}__interval"
             row = f"pwrl_trial * {self.give(f'{name}__count', count)} + {sample}"
-        stream = Stream(count, bool(part.every), part.draw, axes_of(part.channels))
+        stream = Stream(
+            count, bool(part.every), getattr(part, "draw", None), axes_of(part.channels)
+        )
         self.load(name, self.structure.scopes[name], stream, row, when)
         if part.at in d.timeline:
             self.assign(name, f"where({part.at}_on, {name}, 0)")

@@ -17,13 +17,12 @@ from pathlib import Path
 
 import numpy as np
 
+from pwrl._designs import Arrays
 from pwrl._fingerprint import source_digest
 from pwrl._system import write_bytes
 from pwrl.circuit.backend import cache
 from pwrl.circuit.backend.compiler import PROGRAM, Compiler
 from pwrl.circuit.backend.structure import Structure
-
-Arrays = dict[str, np.ndarray]
 
 _log = logging.getLogger("pwrl")
 

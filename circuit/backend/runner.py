@@ -8,16 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pwrl._streams import Party, batches, side_by_side
+from pwrl._designs import Arrays
+from pwrl._streams import Cohort, batches, side_by_side
 from pwrl._system import require_memory
 from pwrl.circuit.backend.batch import CHUNK_BYTES, Batch, reserve_tables
 from pwrl.circuit.backend.compiler import find_compiler
 from pwrl.circuit.backend.lowering import NO_FAULT, Lowering
-from pwrl.circuit.backend.programs import Arrays, Program, prepare
+from pwrl.circuit.backend.programs import Program, prepare
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.expressions import Scope, channels
 from pwrl.circuit.description.parts import Check, Population, Projection
-from pwrl.circuit.recording import Recording
+from pwrl.circuit.recording import Recording, sample_steps
 from pwrl.errors import InputError
 
 _log = logging.getLogger("pwrl")
@@ -34,7 +35,7 @@ _NOT_FINITE = (
 _TOO_LONG = "Use a smaller dt, or weaker feedback."
 
 Feed = Callable[
-    [Party, range], Arrays
+    [Cohort, range], Arrays
 ]  # the inputs of some trials, with axes (subject, trial, ...)
 
 
@@ -91,7 +92,7 @@ class Runner:
             self.recorded = recording.populations or tuple(description.all(Population))
             for name in self.recorded:
                 description.find(Population, name)
-            self._sample_steps = recording._steps(description)
+            self._sample_steps = sample_steps(recording, description)
         self.n_times = description.trial_steps // self._sample_steps
 
     @property
@@ -126,32 +127,32 @@ class Runner:
         Subjects count from `first`. `person` says whose parameters one has, if not its own.
         """
         s, everyone = self.lowering.structure, range(first, first + self._n_subjects)
-        all_parties = list(batches(self._seeds, everyone, s.sizes["subject"]))
+        all_cohorts = list(batches(self._seeds, everyone, s.sizes["subject"]))
         limit = _CHUNK_OPEN_ENDED if open_ended else _CHUNK_TRIALS
         length = reserve_tables(self.lowering, limit if self._compiler else _CHUNK_INTERPRETED)
         tables = 8 * sum(map(math.prod, s.tables.values()))
-        workers = min(workers, len(all_parties))
+        workers = min(workers, len(all_cohorts))
         require_memory(4 * workers * (self._bytes() + tables), "Use fewer samples in a trial.")
         if not self._compiler and self._target == "auto":
             _log.warning("No C++ compiler found: using Brian2's much slower numpy target.")
 
-        def run_batch(parties: list[Party]) -> None:
-            batch = Batch(self.lowering, parties, person)
+        def run_batch(cohorts: list[Cohort]) -> None:
+            batch = Batch(self.lowering, cohorts, person)
             batch.warm_up(program, length)
             for trials in self._chunks(n_trials, length):
-                inputs = side_by_side(feed(party, trials) for party in parties)
-                finished = list(map(sink, self._run_chunk(program, batch, parties, trials, inputs)))
+                inputs = side_by_side(feed(cohort, trials) for cohort in cohorts)
+                finished = list(map(sink, self._run_chunk(program, batch, cohorts, trials, inputs)))
                 if all(finished):
                     return
 
         with prepare(s, self._layout, self._compiler) as program:
             if self._checks_step:
-                party = Party(self._seeds[0], everyone[:1], slice(0, 1))
-                probe = Batch(self.lowering, [party], person)
-                self._unstable = probe.find_unstable(program, feed(party, range(1)))
+                cohort = Cohort(self._seeds[0], everyone[:1], slice(0, 1))
+                probe = Batch(self.lowering, [cohort], person)
+                self._unstable = probe.find_unstable(program, feed(cohort, range(1)))
             pool = ThreadPoolExecutor(workers)
             try:
-                for job in as_completed([pool.submit(run_batch, x) for x in all_parties]):
+                for job in as_completed([pool.submit(run_batch, x) for x in all_cohorts]):
                     job.result()
             finally:
                 program.stop()
@@ -187,7 +188,7 @@ class Runner:
             start = stop
 
     def _run_chunk(
-        self, program: Program, batch: Batch, parties: list[Party], trials: range, inputs: Arrays
+        self, program: Program, batch: Batch, cohorts: list[Cohort], trials: range, inputs: Arrays
     ) -> Iterator[Chunk]:
         lowering = self.lowering
         recorded = self.recorded if trials.start in self._recorded_trials else ()
@@ -196,7 +197,7 @@ class Runner:
         periods |= dict.fromkeys(recorded, self._sample_steps)
         samples = batch.run(program, trials, inputs, periods)
 
-        lead = (parties[-1].places.stop, len(trials))
+        lead = (cohorts[-1].places.stop, len(trials))
         ends = {name: samples[name][:, 1:] for name in each_trial}
         rates = {x: samples[x][:, :-1].reshape(*lead, -1, *self.shape(x)) for x in recorded}
         first = np.full(lead, NO_FAULT)
@@ -217,8 +218,8 @@ class Runner:
             name, dt = self._unstable.partition("__")[0], self.description.dt
             reasons.append((f"dt ({dt:g} ms) is too long to follow {name}", _TOO_LONG))
         values = inputs | {name: ends[name] for name in lowering.reported}
-        for party in parties:
-            own, own_rates = ({x: y[party.places] for x, y in z.items()} for z in (values, rates))
+        for cohort in cohorts:
+            own, own_rates = ({x: y[cohort.places] for x, y in z.items()} for z in (values, rates))
             yield Chunk(
-                party.seed, party.subjects, trials, own, own_rates, faults[party.places], reasons
+                cohort.seed, cohort.subjects, trials, own, own_rates, faults[cohort.places], reasons
             )

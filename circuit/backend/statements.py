@@ -5,7 +5,14 @@ import hashlib
 from typing import Any
 
 from pwrl.circuit.backend.structure import Pooling, Structure
-from pwrl.circuit.description.expressions import POOLINGS, join, parse, pooled_axes, require_defined
+from pwrl.circuit.description.expressions import (
+    POOLINGS,
+    join,
+    parse,
+    pooled_axes,
+    require_defined,
+    scope_of,
+)
 
 _JUMPING = ("floor", "int", "sign")
 
@@ -72,6 +79,8 @@ class _Translator(ast.NodeTransformer):
             return _call(function, self._exactly(call.args[0]), *map(self.visit, call.args[1:]))
         if function not in POOLINGS:
             return self.generic_visit(call)
+        if function not in ("total", "least"):
+            return self.visit(self._by_least(call))
         inner = ast.unparse(self.visit(call.args[0]))
         over = join(
             ["subject", *(a for x in structure.mentioned(inner) for a in structure.scopes[x])]
@@ -81,3 +90,16 @@ class _Translator(ast.NodeTransformer):
         name = f"{function}__{hashlib.sha256(repr((pooling, scope)).encode()).hexdigest()[:10]}"
         structure.poolings[name], structure.scopes[name] = pooling, scope
         return ast.Name(name)
+
+    def _by_least(self, call: ast.Call) -> ast.expr:
+        """The greatest value, or the number of the first channel that has the greatest or least."""
+        function, s = ast.unparse(call.func), self._structure
+        x = ast.unparse(call.args[0])
+        x = f"({x})" if function == "argmin" else f"-({x})"
+        axes = pooled_axes(call, scope_of(call.args[0], s.scopes.__getitem__, s.tables))
+        least = f"least({x}, {', '.join(axes)})"
+        if function == "greatest":
+            return parse(f"-{least}")
+        return parse(
+            f"least(where({x} > {least}, pwrl_infinity, pwrl_number_{axes[0]}), {axes[0]})"
+        )

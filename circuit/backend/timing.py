@@ -4,16 +4,16 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from pwrl.circuit.backend.ledger import Ledger
 from pwrl.circuit.backend.structure import Assignment
+from pwrl.circuit.backend.variables import Variables
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.parts import Input, Latch
 
 
-def keep_time(ledger: Ledger) -> None:
-    d, s = ledger.description, ledger.structure
+def keep_time(variables: Variables) -> None:
+    d, s = variables.description, variables.structure
     for name in ("now", "ended", "opens", "changes", "next", "tick_steps", "run_steps"):
-        ledger.give(f"pwrl_{name}", 0)
+        variables.give(f"pwrl_{name}", 0)
     step = Fraction(d.dt).limit_denominator(10**9)
     for name, value in {
         "dt": d.dt,
@@ -24,49 +24,54 @@ def keep_time(ledger: Ledger) -> None:
         "pwrl_trial": 0,
         "pwrl_trial_steps": d.trial_steps,
     }.items():
-        ledger.give(name, value)
+        variables.give(name, value)
     s.closing.append(Assignment("pwrl_ended", "int(pwrl_now == pwrl_trial_steps)"))
     # The step is a fraction here, so that 30 steps of 0.1 ms are exactly 3.
     time = "pwrl_divide(pwrl_now * pwrl_dt_numerator, pwrl_dt_denominator)"
-    s.stepping += [Assignment("pwrl_now", "pwrl_now + 1"), Assignment(ledger.give("time", 0), time)]
-    ledger.assign("pwrl_trial", "pwrl_trial + pwrl_ended")
-    ledger.assign("pwrl_now", "pwrl_now * (1 - pwrl_ended)")
-    ledger.assign("time", time)
-    ledger.assign("pwrl_opens", "pwrl_now == 0")
-    ledger.assign("pwrl_next", "pwrl_trial_steps")
+    s.stepping += [
+        Assignment("pwrl_now", "pwrl_now + 1"),
+        Assignment(variables.give("time", 0), time),
+    ]
+    variables.assign("pwrl_trial", "pwrl_trial + pwrl_ended")
+    variables.assign("pwrl_now", "pwrl_now * (1 - pwrl_ended)")
+    variables.assign("time", time)
+    variables.assign("pwrl_opens", "pwrl_now == 0")
+    variables.assign("pwrl_next", "pwrl_trial_steps")
     for phase, steps in d.timeline.items():
-        ledger.boundaries.add(steps.start)
-        ledger.give(f"{phase}_duration", len(steps) * d.dt)
-        onset, stop = (ledger.give(f"{phase}__{x}", getattr(steps, x)) for x in ("start", "stop"))
-        ledger.assign(f"{phase}_on", f"(pwrl_now >= {onset}) * (pwrl_now < {stop})")
-        ledger.assign(ledger.give(f"{phase}__due", 0), f"pwrl_now == {onset}")
-        _tick_at(ledger, onset, f"pwrl_now < {onset}")
-    ledger.assign("pwrl_changes", " or ".join(f"{x}__due > 0" for x in d.timeline))
+        variables.boundaries.add(steps.start)
+        variables.give(f"{phase}_duration", len(steps) * d.dt)
+        onset, stop = (
+            variables.give(f"{phase}__{x}", getattr(steps, x)) for x in ("start", "stop")
+        )
+        variables.assign(f"{phase}_on", f"(pwrl_now >= {onset}) * (pwrl_now < {stop})")
+        variables.assign(variables.give(f"{phase}__due", 0), f"pwrl_now == {onset}")
+        _tick_at(variables, onset, f"pwrl_now < {onset}")
+    variables.assign("pwrl_changes", " or ".join(f"{x}__due > 0" for x in d.timeline))
 
 
-def _tick_at(ledger: Ledger, step: str, condition: str) -> None:
-    ledger.assign("pwrl_next", f"where({condition}, minimum(pwrl_next, {step}), pwrl_next)")
+def _tick_at(variables: Variables, step: str, condition: str) -> None:
+    variables.assign("pwrl_next", f"where({condition}, minimum(pwrl_next, {step}), pwrl_next)")
 
 
 def span(d: Description, part: Input | Latch) -> range:
     return d.timeline.get(part.at, range(d.trial_steps))
 
 
-def moment(ledger: Ledger, part: Any) -> str:
+def moment(variables: Variables, part: Any) -> str:
     """The variable that is 1 when a part is due."""
     at, name = getattr(part, "at", "end"), part.name
     if not getattr(part, "every", None):
         fixed = {"start": "pwrl_opens", "end": "pwrl_ended", "each phase": "pwrl_changes"}
         return fixed.get(at, f"{at}__due")
-    d = ledger.description
+    d = variables.description
     within, steps = span(d, part), d.steps(part.every, "The interval")
-    ledger.boundaries.add(steps)
-    first = ledger.give(f"{name}__from", within.start)
-    last = ledger.give(f"{name}__to", within.stop)
-    interval = ledger.give(f"{name}__interval", steps)
+    variables.boundaries.add(steps)
+    first = variables.give(f"{name}__from", within.start)
+    last = variables.give(f"{name}__to", within.stop)
+    interval = variables.give(f"{name}__interval", steps)
     late = f"((pwrl_now - {first}) % {interval})"
     due = f"({late} == 0) * (pwrl_now >= {first}) * (pwrl_now <= {last})"
     is_beating = f"pwrl_now >= {first} and pwrl_now < {last}"
-    _tick_at(ledger, f"pwrl_now + {interval} - {late}", is_beating)
-    ledger.assign(ledger.give(f"{name}__due", 0), due)
+    _tick_at(variables, f"pwrl_now + {interval} - {late}", is_beating)
+    variables.assign(variables.give(f"{name}__due", 0), due)
     return f"{name}__due"

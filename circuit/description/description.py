@@ -1,19 +1,19 @@
 """A whole circuit for one task: its parts, and ways to make another from it."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Self, TypeVar
 
-from pwrl.circuit.description.expressions import words
+from pwrl.circuit.description.expressions import substitute, words
 from pwrl.circuit.description.parts import (
     Check,
+    Define,
     Latch,
     Part,
     Phase,
-    Population,
     Projection,
     Readout,
     Trace,
@@ -44,6 +44,18 @@ def mentions(part: Part) -> list[str]:
     return words(" ".join(text for text in texts if isinstance(text, str)))
 
 
+def renamed(part: Any, names: Mapping[str, str]) -> Any:
+    """A part with other names for itself and for what it refers to."""
+    fields = {
+        *part.expressions,
+        "name",
+        "site",
+        *("source", "target") * isinstance(part, Projection),
+    }
+    texts = {x: text for x in fields if isinstance(text := getattr(part, x, None), str)}
+    return replace(part, **{x: substitute(text, names) for x, text in texts.items()})
+
+
 def in_order(parts: Iterable[Any], phases: Iterable[str]) -> list[Any]:
     """Parts as they act within a trial: by their moments, and then as written, but checks last."""
     ranks = {name: n for n, name in enumerate(phases)} | {"each phase": -1, "start": 0}
@@ -56,7 +68,7 @@ def in_order(parts: Iterable[Any], phases: Iterable[str]) -> list[Any]:
 class Description:
     """Parts in the order written, the numbers of states and actions, and the time step in ms.
 
-    `old_faults` is the circuit's field of that name.
+    `old_faults` is the circuit's field of that name, and `given` names the parts from the task.
     """
 
     parts: tuple[Any, ...]
@@ -64,6 +76,7 @@ class Description:
     n_actions: int
     dt: float
     old_faults: bool = False
+    given: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         seen: dict[str, Part] = {}
@@ -71,7 +84,7 @@ class Description:
             if key(part) in seen:
                 raise InputError(
                     f"The name {part.name!r} is repeated: the circuit has a {seen[key(part)]} "
-                    "already. Choose another, or use `replace`."
+                    "already. Give the new one another `name`, or use `replace`."
                 )
             seen[key(part)] = part
 
@@ -121,7 +134,9 @@ class Description:
 
     def _dependents(self, gone: set[str]) -> Iterator[str]:
         for part in self.parts:
-            watches = isinstance(part, Check | Latch | Trace) and not isinstance(part, Readout)
+            watches = isinstance(part, Check | Define | Latch | Trace) and not isinstance(
+                part, Readout
+            )
             ends = (part.source, part.target) if isinstance(part, Projection) else ()
             if gone.intersection(mentions(part) if watches else ends):
                 yield part.name
@@ -146,12 +161,3 @@ class Description:
     def shape(self, channels: tuple[str | int, ...]) -> tuple[int, ...]:
         sizes = {"state": self.n_states, "action": self.n_actions}
         return tuple(sizes[axis] if isinstance(axis, str) else axis for axis in channels)
-
-    def stages(self, loop: tuple[str, ...]) -> list[str]:
-        """The projections that join some populations into a ring."""
-        return [x for a, b in pairwise((*loop, loop[0])) if (x := f"{a}->{b}") in self.named]
-
-    def lag(self, loop: tuple[str, ...]) -> float:
-        """The time constants and delays along a ring of populations, summed."""
-        taus = [x.tau for name, x in self.all(Population).items() if name in loop]
-        return sum(taus) + sum(self.named[name].delay or 0 for name in self.stages(loop))

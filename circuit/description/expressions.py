@@ -1,6 +1,6 @@
 """The expressions of a circuit: Brian2's syntax on plain numbers, with sums over channels.
 
-A scope is the axes along which a value has units. `total(x)` and `least(x)` pool all the
+A scope is the axes along which a value has units. `total(x)` and the other POOLINGS take all the
 channels of `x`, and `total(x, action)` only those along the axes named.
 """
 
@@ -17,7 +17,7 @@ from pwrl.errors import InputError, unknown
 
 Scope = tuple[str, ...]
 
-POOLINGS = ("total", "least")
+POOLINGS = ("total", "least", "greatest", "argmax", "argmin")
 # With their numbers of arguments.
 FUNCTIONS = dict.fromkeys(ELEMENTWISE, 1) | {"minimum": 2, "maximum": 2, "where": 3}
 MAX_DEPTH = 250  # Python walks an expression recursively
@@ -35,7 +35,7 @@ def check_name(label: str, name: Any) -> str:
             f"{label} must be an identifier of letters, digits and single underscores, such as "
             f"'my_unit', not {name!r}."
         )
-    if name in (*FUNCTIONS, *POOLINGS) or re.search(r"^pwrl_|_(pre|post)$", name):
+    if name in (*FUNCTIONS, "total", "least") or re.search(r"^pwrl_|_(pre|post)$", name):
         raise InputError(f"{label} {name!r} is reserved for Brian2 and pwrl. Choose another.")
     return name
 
@@ -87,6 +87,12 @@ def require_defined(node: ast.AST) -> bool:
     return is_constant
 
 
+def is_elementwise(tree: ast.AST) -> bool:
+    """Whether every call is of one of the FUNCTIONS, with its number of arguments."""
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return all(FUNCTIONS.get(ast.unparse(call.func)) == len(call.args) for call in calls)
+
+
 def is_linear(node: ast.AST, name: str) -> bool:
     """Whether a name is only ever added, or multiplied by what does not depend on it."""
     users = [x for x in ast.iter_child_nodes(node) if name in words(ast.unparse(x))]
@@ -131,6 +137,12 @@ def words(expression: str) -> list[str]:
     return list(dict.fromkeys(_WORD.findall(expression)))
 
 
+def variables(expression: str) -> list[str]:
+    """The names in an expression, but for those of functions, axes and operators."""
+    others = (*FUNCTIONS, *POOLINGS, "and", "or", "not", "state", "action")
+    return [x for x in words(expression) if x not in others and not re.fullmatch(r"channel_\d+", x)]
+
+
 def substitute(expression: str, replacements: Mapping[str, str]) -> str:
     """Replace whole words, all at once."""
     return _WORD.sub(lambda word: replacements.get(word[0], word[0]), expression)
@@ -146,12 +158,16 @@ def channels(scope: Scope) -> Scope:
 
 
 def pooled_axes(call: ast.Call, inner: Scope) -> Scope:
-    """The axes that a call of `total` or `least` removes from its argument's."""
+    """The axes that a pooling removes from its argument's."""
     named = tuple(map(ast.unparse, call.args[1:])) or channels(inner)
     if not named or not set(named) <= set(channels(inner)):
         raise InputError(
             f"{ast.unparse(call)[:80]} has no such channels to pool; its argument has "
             f"{', '.join(channels(inner)) or 'none'}."
+        )
+    if ast.unparse(call.func).startswith("arg") and len(named) > 1:
+        raise InputError(
+            f"{ast.unparse(call)[:80]} needs one axis. Name it, as in argmax(q, action)."
         )
     return named
 

@@ -3,11 +3,11 @@
 docs/circuits.md says which names an expression can use.
 """
 
+import logging
+import re
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
-
-import numpy as np
 
 from pwrl._fields import (
     REQUIRED,
@@ -20,7 +20,6 @@ from pwrl._fields import (
     one_of,
     text,
 )
-from pwrl._streams import Streams
 from pwrl.circuit.description.expressions import Scope, check_expression, check_name
 from pwrl.errors import InputError, unknown
 
@@ -71,7 +70,10 @@ def axes_of(channels: tuple[str | int, ...]) -> Scope:
 
 @dataclass(frozen=True)
 class Part(Checked):
-    """Base of the parts."""
+    """Base of the parts. A `note` says what one is, or where it is from, in `pwrl.equations`."""
+
+    _: KW_ONLY
+    note: str | None = text(None)
 
     expressions: ClassVar[tuple[str, ...]] = ()  # the fields that can name other parts
 
@@ -92,13 +94,40 @@ class Named(Part):
 class Parameter(Named):
     """A number, or nested lists with one for each of `channels`, which can include "subject".
 
-    With `sd`, each subject gets a normal deviation of its own in each channel.
+    With `sd`, each subject gets a normal deviation of its own in each channel. `unit` and `source`
+    are for `pwrl.equations`.
     """
 
     value: Any = numbers(REQUIRED, depth=(0, 1, 2, 3))
     _: KW_ONLY
     channels: Any = _channels((), ("state", "action", "subject"))
     sd: float | None = number(None, 0)
+    unit: str | None = text(None)
+    source: str | None = text(None)
+
+
+@dataclass(frozen=True)
+class Define(Named):
+    """A name for an expression. Wherever the name is used, the expression stands in its place."""
+
+    expression: str = _expression()
+    _: KW_ONLY
+    unit: str | None = text(None)
+
+    expressions = ("expression",)
+
+
+@dataclass(frozen=True)
+class Input(Named):
+    """A value that the task hands in, under the same name: a number, or one for each time step.
+
+    With `every`, there is a value for each so many ms instead, through the phase `at`.
+    """
+
+    channels: Any = _channels(())
+    _: KW_ONLY
+    at: str = text("start")
+    every: float | None = number(None, above=0)
 
 
 @dataclass(frozen=True)
@@ -152,7 +181,8 @@ class Projection(Part):
 
     A port is a name in the target's expression. `pattern` is "matched" (channel to channel),
     "pooled" (the sum of all channels), "others" (of all but the matching one), or a matrix with
-    a row for each channel of the target.
+    a row for each channel of the target. Its `name` is "source->target" unless you give another.
+    `excites` and `inhibits` make projections whose `effect` is known.
     """
 
     source: str = _name()
@@ -163,17 +193,42 @@ class Projection(Part):
     pattern: Any = declare("matched", _pattern)
     gate: str | None = _expression(None)
     port: str = _name("input")
+    name: str = text(None)
+    effect: str | None = one_of(None, ("excites", "inhibits"))
 
     expressions = ("weight", "gate")
 
-    @property
-    def name(self) -> str:
-        return f"{self.source}->{self.target}"
+    def __post_init__(self) -> None:
+        # A copy with other ends must not keep the name that was made of the old ones.
+        if self.name is None or (isinstance(self.name, str) and "->" in self.name):
+            object.__setattr__(self, "name", f"{self.source}->{self.target}")
+        else:
+            check_name("Projection.name", self.name)
+        super().__post_init__()
 
-    @property
-    def _sign(self) -> int:
-        """-1 if the weight is written as negative, and otherwise 1."""
-        return -1 if str(self.weight).startswith("-") else 1
+    def _check(self) -> None:
+        is_signed = isinstance(self.weight, float) and self.weight
+        if is_signed and self.effect == ("excites" if float(self.weight) < 0 else "inhibits"):
+            logging.getLogger("pwrl").warning(
+                f"The {self} no longer {self.effect}, as its weight is {self.weight:g}. A weight "
+                "has its sign, unless it is given to `excites` or `inhibits`."
+            )
+            object.__setattr__(self, "effect", None)
+
+
+def excites(source: str, target: str, weight: float | str = "1", **options: Any) -> Projection:
+    """A projection that adds `weight` times its source's rate. `options` are `Projection`'s."""
+    return Projection(source, target, weight, effect="excites", **options)
+
+
+def inhibits(source: str, target: str, weight: float | str = "1", **options: Any) -> Projection:
+    """A projection that subtracts `weight` times its source's rate; its weight is negative."""
+    size = Projection(source, target, weight).weight
+    if isinstance(size, str):
+        size = f"-{size}" if re.fullmatch(r"[\w.*/ ]+", size) else f"-({size})"
+    return Projection(
+        source, target, size if isinstance(size, str) else -size, effect="inhibits", **options
+    )
 
 
 @dataclass(frozen=True)
@@ -246,64 +301,7 @@ class Check(Named):
     expressions = ("fault",)
 
 
-# The rest are for tasks and interventions, which hand a circuit their data.
-
-Draw = Callable[[Streams, range, range], np.ndarray]  # with the axes (subject, trial, ...)
-
-
-@dataclass(frozen=True)
-class Input(Named):
-    """A value from outside for each trial, or for `every` so many ms of the phase `at`.
-
-    It comes from `draw`, or else from the task.
-    """
-
-    channels: Any = _channels(())
-    _: KW_ONLY
-    at: str = text("start")
-    every: float | None = number(None, above=0)
-    draw: Draw | None = field(default=None, compare=False, repr=False)
-
-
-@dataclass(frozen=True)
-class WhiteNoise(Input):
-    """Samples that are added to a drive and, like `xi`, are never rectified."""
-
-
-@dataclass(frozen=True)
-class Switch(Input):
-    """1 on the trials that an intervention reaches."""
-
-
-@dataclass(frozen=True)
-class Outcome(Readout):
-    """A read-out that is 0 until its moment has come in each trial."""
-
-
-@dataclass(frozen=True)
-class Table(Named):
-    """Constants, read as `name(row, column)`."""
-
-    values: Any = field(default=(), compare=False, repr=False)
-
-
-@dataclass(frozen=True)
-class Alias(Named):
-    """The values of `source` along a second copy of its axis, so that the two can cross."""
-
-    source: str = _name()
-
-    expressions = ("source",)
-
-
-@dataclass(frozen=True)
-class Shortcut(Named):
-    """Shortens the delay of `projection` by the value that `ms` has as each trial starts."""
-
-    projection: str = text(REQUIRED)
-    ms: str = _expression()
-
-    expressions = ("ms",)
-
-
-PUBLIC_PARTS = (Parameter, Population, Trace, Projection, Plasticity, Latch, Readout, Phase, Check)
+PUBLIC_PARTS = (
+    *(Parameter, Define, Input, Population, Trace, Projection),
+    *(Plasticity, Latch, Readout, Phase, Check),
+)

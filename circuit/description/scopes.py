@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pwrl.circuit.description.description import Description
+from pwrl.circuit.description.definitions import expand
+from pwrl.circuit.description.description import Description, key
 from pwrl.circuit.description.expressions import (
     Scope,
     channels,
@@ -12,12 +13,14 @@ from pwrl.circuit.description.expressions import (
     join,
     scope_of,
     tree_of,
+    variables,
     words,
 )
+from pwrl.circuit.description.internal import Alias, Shortcut, Table
 from pwrl.circuit.description.parts import (
     NOISE_TAU,
-    Alias,
     Check,
+    Define,
     Input,
     Latch,
     Parameter,
@@ -26,8 +29,6 @@ from pwrl.circuit.description.parts import (
     Plasticity,
     Population,
     Projection,
-    Shortcut,
-    Table,
     Trace,
     axes_of,
 )
@@ -57,16 +58,30 @@ def blaming(part: Part) -> Iterator[None]:
 
 
 class Scopes:
-    """The scope of each name in a description. Making it refuses any mistake in the whole."""
+    """The scope of each name in a description. Making it refuses any mistake in the whole.
 
-    def __init__(self, description: Description) -> None:
-        self._description = d = description
+    Its own `description` has the definitions written out.
+    """
+
+    def __init__(self, written: Description) -> None:
+        self.description = d = expand(written)
         self._tables = list(d.all(Table))
         self.sizes = {"state": d.n_states, "action": d.n_actions}
         self.of: dict[str, Scope] = {"time": (), "dt": (), "warming_up": ()}
         self.of |= {f"{name}_{x}": () for name in d.timeline for x in ("on", "duration")}
-        for part in d.parts:
-            self._declare(part)
+        for part in written.parts:
+            self._declare(d.named.get(key(part), part))
+        self.of.setdefault("infinity", ())
+        known = {
+            *written.named,
+            *self.of,
+            *_RESERVED,
+            *(x.port for x in d.all(Projection).values()),
+        }
+        for definition in written.all(Define).values():
+            with blaming(definition):
+                for name in {*variables(definition.expression)} - known:
+                    raise unknown("name", name, sorted(known))
         while self._infer():
             pass
         self.sizes |= {f"from_{axis}": size for axis, size in self.sizes.items()}
@@ -108,7 +123,7 @@ class Scopes:
     def _infer(self) -> bool:
         """Widen each latch and weight to its expression's scope; say whether any grew."""
         before = dict(self.of)
-        for part in self._description.parts:
+        for part in self.description.parts:
             if isinstance(part, Alias):
                 self.of[part.name] = crossed(self.of[part.source])
             elif isinstance(part, Latch | Plasticity):
@@ -123,9 +138,9 @@ class Scopes:
 
     def _ports(self, part: Any) -> dict[str, Scope]:
         ports: dict[str, Scope] = {"input": ()}
-        for projection in self._description.afferents(part.name):
+        for projection in self.description.afferents(part.name):
             with blaming(projection):
-                self._description.find(Population, projection.source)
+                self.description.find(Population, projection.source)
                 axes = {*self.of[projection.source], *self.factors(projection)}
             if projection.pattern == "pooled":
                 axes -= set(channels(self.of[projection.source]))
@@ -135,7 +150,7 @@ class Scopes:
         return ports
 
     def _check(self, part: Any) -> None:
-        d = self._description
+        d = self.description
         if isinstance(part, Projection):
             self._check_projection(part)
         if isinstance(part, Population | Trace):
@@ -143,10 +158,14 @@ class Scopes:
         if isinstance(part, Latch | Plasticity | Check | Shortcut):
             self.expression(formula(part), **self._ports(part))
         if isinstance(start := getattr(part, "start", 0), str):
-            self._require_within(part, self.of[d.find(Parameter, start).name], "start")
+            if start not in d.all(Parameter):
+                raise unknown(
+                    "parameter, or definition from parameters alone,", start, d.all(Parameter)
+                )
+            self._require_within(part, self.of[start], "start")
         if isinstance(part, Latch | Check | Input) and part.at not in (*MOMENTS, *d.timeline):
             raise unknown("moment", part.at, (*MOMENTS, *d.timeline))
-        if isinstance(part, Latch) and part.every and part.at in MOMENTS[1:]:
+        if isinstance(part, Latch | Input) and part.every and part.at in MOMENTS[1:]:
             raise InputError("`every` needs a phase or 'start' as its moment.")
         if isinstance(part, Plasticity) and part.site:
             for end in part.site.partition("->")[::2]:
@@ -157,7 +176,7 @@ class Scopes:
             raise InputError("only the first phase can have a warm_up.")
 
     def _check_projection(self, projection: Projection) -> None:
-        d = self._description
+        d = self.description
         d.find(Population, projection.source)
         if not isinstance(d.named.get(projection.target), Trace | Latch):
             d.find(Population, projection.target)
@@ -176,7 +195,7 @@ class Scopes:
             raise InputError("a matrix joins populations that have one axis of channels each.")
 
     def _check_drive(self, part: Population | Trace) -> None:
-        d, own = self._description, self.of[part.name]
+        d, own = self.description, self.of[part.name]
         ports = self._ports(part) | ({"x": own} if getattr(part, "transfer", None) else {})
         self._require_within(part, self.expression(part.drive, xi=own, **ports), "drive")
         if "xi" in words(part.drive) and not (is_linear(tree_of(part.drive), "xi") or d.old_faults):

@@ -1,13 +1,15 @@
 """The ideal circuit: exact, in nats, and finely tuned. docs/model.md gives the reasons."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
-from pwrl._fields import field_names, number
-from pwrl.circuit.description.description import count_steps
+from pwrl._designs import Evidence
+from pwrl._fields import about, field_names, number
+from pwrl.circuit.description.description import Description, count_steps
 from pwrl.circuit.description.parts import (
+    Define,
     Latch,
     Parameter,
     Part,
@@ -17,39 +19,63 @@ from pwrl.circuit.description.parts import (
     Projection,
     Readout,
     Trace,
+    excites,
+    inhibits,
 )
 from pwrl.circuit.models import ideal_checks, pieces
 from pwrl.circuit.models.base import BaseCircuit
-from pwrl.circuit.models.setting import Evidence, Setting
+from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.models.surprise import surprise
 from pwrl.errors import InputError
+
+_OPPONENTS = {"plus": excites, "minus": inhibits}  # a rate cannot be negative, so a value is a pair
+
+# Larsen et al.'s figure 6. With unit weights, their eqs. 6.3-6.8 are its steady states.
+LOOP = (
+    excites("cortex", "striatum"),
+    excites("cortex", "stn"),
+    excites("stn", "gp", pattern="pooled"),
+    inhibits("gp", "stn", port="pallidal"),
+    excites("stn", "output", pattern="pooled"),
+    inhibits("striatum", "output"),
+    inhibits("output", "thalamus"),
+    excites("thalamus", "cortex"),
+)
+
+
+def _tau(default: float, of: str, source: str | None = None) -> Any:
+    return about(number(default, above=0), f"the time constant of {of}", "ms", source)
+
+
+def _phase(default: float, note: str) -> Any:
+    return about(number(default, high=60_000, above=0), f"how long {note}", "ms")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Circuit(BaseCircuit):
-    """The ideal circuit. Times are in ms; docs/model.md explains each parameter."""
+    """The ideal circuit, which computes the posterior exactly."""
 
-    tau_sensory: float = number(5.0, above=0)
-    tau_cortex: float = number(10.0, above=0)
-    tau_striatum: float = number(5.0, above=0)
-    tau_stn: float = number(6.0, above=0)
-    tau_gp: float = number(14.0, above=0)
-    tau_output: float = number(5.0, above=0)
-    tau_thalamus: float = number(5.0, above=0)
-    tau_likelihood: float = number(5.0, above=0)
-    tau_dopamine: float = number(5.0, above=0)
+    tau_sensory: float = _tau(5.0, "the sensory and evidence units")
+    tau_cortex: float = _tau(10.0, "the cortex")
+    tau_striatum: float = _tau(5.0, "the striatum, the belief units and the value units")
+    tau_stn: float = _tau(6.0, "the subthalamic nucleus", pieces.NEVADO_HOLGADO)
+    tau_gp: float = _tau(14.0, "the globus pallidus", pieces.NEVADO_HOLGADO)
+    tau_output: float = _tau(5.0, "the output nuclei")
+    tau_thalamus: float = _tau(5.0, "the thalamus")
+    tau_likelihood: float = _tau(5.0, "the surprise and likelihood units")
+    tau_dopamine: float = _tau(5.0, "the dopamine cells and the target units")
 
-    stimulus: float = number(200.0, high=60_000, above=0)
-    hold: float = number(200.0, high=60_000, above=0)
-    reward: float = number(200.0, high=60_000, above=0)
-    settle: float = number(500.0, 0, 60_000)
-    plasticity: float = number(100.0, high=60_000, above=0)
+    stimulus: float = _phase(200.0, "the sensory units clamp the cortex to the prior")
+    hold: float = _phase(200.0, "the loop holds the prior by itself")
+    reward: float = _phase(200.0, "the likelihood enters the cortex")
+    settle: float = about(number(500.0, 0, 60_000), "how long the loop settles", "ms")
+    plasticity: float = _phase(100.0, "the synapses are sensitive to dopamine")
 
-    c1: float = number(45.0, 15, 500)
-    c2: float = number(60.0, 25)
-    stn_rest: float = number(3.0, above=0)
-    output_tonic: float = number(10.0, 0)
-    tolerance: float = number(1e-3, above=0)
+    c1: float = about(number(45.0, 15, 500), "the cortical rate of a certain state", "nat")
+    c2: float = about(number(60.0, 25), "the rate of the best likelihood unit", "nat")
+    stn_rest: float = about(number(3.0, above=0), "the summed rate of the STN at rest", "nat")
+    output_tonic: float = about(number(10.0, 0), "the output rate of a certain state", "nat")
+    tolerance: float = about(number(1e-3, above=0), "the error that puts a trial out of range")
 
     def _check(self) -> None:
         shortest = min(getattr(self, x) for x in field_names(type(self)) if x.startswith("tau_"))
@@ -71,28 +97,33 @@ class Circuit(BaseCircuit):
         return count_steps(duration, self.dt, label)
 
     def _parts(self, setting: Setting, intact: bool) -> Iterator[Part]:
-        return chain(
+        parts = chain(
+            self._parameters("c1", "c2", "stn_rest", "output_tonic", "tolerance"),
             _trial(self, setting),
             _evidence(self, setting.evidence) if setting.evidence else (),
             _loop(self, setting),
             _action_channels(self) if setting.chooses else (),
             _td_target(self) if setting.world else (),
             _likelihood(self, setting),
-            _dopamine(self, setting),
+            _dopamine(self),
             _weights(setting),
-            ideal_checks.checks(setting, self.tolerance, intact),
+            ideal_checks.checks(setting, intact),
         )
+        return map(pieces.with_source, parts)
+
+    def _finish(self, d: Description) -> Description:
+        return pieces.with_loop_lag(d)
 
 
 def _trial(c: Circuit, setting: Setting) -> Iterator[Part]:
     evidence = setting.evidence
-    yield Phase("stimulus", c.stimulus)
+    yield Phase("stimulus", c.stimulus, note="The sensory units clamp the cortex to the prior.")
     yield Phase("evidence", evidence.n_samples * evidence.interval if evidence else 0)
     yield Phase("deliberation", c.settle if evidence else 0)
-    yield Phase("hold", c.hold)
-    yield Phase("reward", c.reward)
-    yield Phase("settle", c.settle)
-    yield Phase("plasticity", c.plasticity)
+    yield Phase("hold", c.hold, note="The outcome is known, and the loop holds the prior.")
+    yield Phase("reward", c.reward, note="The likelihood enters the cortex.")
+    yield Phase("settle", c.settle, note="The loop settles on the posterior.")
+    yield Phase("plasticity", c.plasticity, note="The synapses are sensitive to dopamine.")
     yield Latch("dopamine_on", "reward_on + settle_on + plasticity_on", "each phase")
     yield Latch("outcome_on", "hold_on + dopamine_on", "each phase")
     yield from pieces.rule_switches(setting)
@@ -100,33 +131,33 @@ def _trial(c: Circuit, setting: Setting) -> Iterator[Part]:
 
 def _loop(c: Circuit, setting: Setting) -> Iterator[Part]:
     """The stimulus clamps the cortex to the log prior, and the loop then holds and normalises."""
-    n, theta = setting.shape[0], c.c1 - c.stn_rest
-    yield from (Parameter(name, getattr(c, name)) for name in ("c1", "c2", "output_tonic"))
-    yield Parameter("theta", theta)
-    yield Parameter("certainty", 1)  # the belief units' rate for a certain state
-    prior = f"1 / {n} + 0 * state_index" if setting.evidence else "prior"
+    prior = "1 / n_states + 0 * state_index" if setting.evidence else "prior"
     yield Latch("encoded_prior", f"c1 + log({prior} + 1e-300)")
+    yield Define("theta", "c1 - stn_rest", unit="nat", note="the threshold of the STN")
+    yield Parameter("certainty", 1, note="the belief units' rate for a certain state")
 
     # It starts on a uniform belief; a silent STN would take most of a stimulus to wake.
-    uniform, resting_gp = c.c1 - math.log(n), c.stn_rest - math.log(c.stn_rest)
+    yield Define("level", "c1 - log(n_states)", unit="nat", note="the rate of a uniform belief")
+    yield Define("stn_start", "stn_rest / n_states", unit="nat")
+    yield Define("gp_start", "stn_rest - log(stn_rest)", unit="nat")
+    yield Define("output_start", "output_tonic + log(n_states)", unit="nat")
+
     clamped = "stimulus_on * sensed + (1 - stimulus_on) * input"
-    yield Population("sensory", c.tau_sensory, "stimulus_on * encoded_prior")
-    yield Population("cortex", c.tau_cortex, clamped, start=uniform)
-    yield Population("striatum", c.tau_striatum, start=uniform)
     # This is exp(cortex - theta - gp), with a factor in common with the belief units.
-    inhibited = "exp(input - c1) * exp(c1 - theta + pallidal)"
-    yield Population("stn", c.tau_stn, inhibited, start=c.stn_rest / n)
+    exponential = "exp(input - c1) * exp(c1 - theta + pallidal)"
+    yield Population("sensory", c.tau_sensory, "stimulus_on * encoded_prior")
+    yield Population("cortex", c.tau_cortex, clamped, start="level")
+    yield Population("striatum", c.tau_striatum, start="level")
+    yield Population("stn", c.tau_stn, exponential, start="stn_start")
     # The small constant keeps the logarithm finite when the STN is lesioned.
-    yield Population("gp", c.tau_gp, "input - log(input + 1e-12)", channels=1, start=resting_gp)
-    yield Population(
-        "output", c.tau_output, "output_tonic + theta + input", start=c.output_tonic + math.log(n)
-    )
-    yield Population("thalamus", c.tau_thalamus, "c1 + output_tonic + input", start=uniform)
+    yield Population("gp", c.tau_gp, "input - log(input + 1e-12)", channels=1, start="gp_start")
+    yield Population("output", c.tau_output, "output_tonic + theta + input", start="output_start")
+    yield Population("thalamus", c.tau_thalamus, "c1 + output_tonic + input", start="level")
     # Cortex carries log probability, and a synapse needs the probability itself.
     yield Population("belief", c.tau_striatum, "minimum(exp(input - c1), 1)")
-    yield Projection("sensory", "cortex", port="sensed")
-    yield from pieces.LOOP
-    yield Projection("cortex", "belief")
+    yield excites("sensory", "cortex", port="sensed")
+    yield from LOOP
+    yield excites("cortex", "belief")
 
     yield (
         Readout("prior", "belief", "hold") if setting.evidence else Latch("held", "belief", "hold")
@@ -141,56 +172,59 @@ def _evidence(c: Circuit, evidence: Evidence) -> Iterator[Part]:
     weighted by their time constants hold all the evidence so far, and ringing moves all channels
     alike, so the decision is read from the differences in that sum.
     """
-    for half, sign in pieces.OPPONENTS.items():
-        units = f"evidence_{half}"
-        yield Population(units, c.tau_sensory, f"{sign}sampling * (momentary - input)")
-        yield Projection("belief", units, "momentary", pattern="pooled")
-        yield Projection(units, "cortex", f"{sign}loop_lag / interval")
-        yield Projection(units, "crossed", f"{sign}tau_evidence * loop_lag / interval")
-    yield Parameter("tau_evidence", c.tau_sensory)
-    yield Projection("cortex", "crossed", c.tau_cortex)
-    yield Projection("striatum", "crossed", c.tau_striatum)
-    yield Projection("output", "crossed", -c.tau_output)
-    yield Projection("thalamus", "crossed", c.tau_thalamus)
+    yield Population("evidence_plus", c.tau_sensory, "sampling * (momentary - input)")
+    yield Population("evidence_minus", c.tau_sensory, "sampling * (input - momentary)")
+    for half, projects in _OPPONENTS.items():
+        yield Projection("belief", f"evidence_{half}", "momentary", pattern="pooled")
+        yield projects(f"evidence_{half}", "cortex", "loop_lag / interval")
+        yield projects(f"evidence_{half}", "crossed", "tau_evidence * loop_lag / interval")
+    yield Parameter("tau_evidence", c.tau_sensory, unit="ms")
+    yield excites("cortex", "crossed", c.tau_cortex)
+    yield excites("striatum", "crossed", c.tau_striatum)
+    yield inhibits("output", "crossed", c.tau_output)
+    yield excites("thalamus", "crossed", c.tau_thalamus)
+    yield Define("odds", "exp((input - greatest(input)) / loop_lag)")
+    yield Define("belief_share", "odds / total(odds)")
 
     # Output nuclei that rest too low, as under a weak STN, need that much less evidence.
     yield Latch("disinhibition", "total(exp(output_tonic - output))", "evidence")
-    yield Parameter("threshold", evidence.threshold or 2)
-    yield Parameter("evidence_onset", c.stimulus)
-    bound = "where(threshold > 1, 2, threshold / (threshold + (1 - threshold) * disinhibition))"
-    yield from pieces.decision(evidence, pieces.softmax("input / loop_lag"), bound)
+    yield Define("decision_bound", "threshold / (threshold + (1 - threshold) * disinhibition)")
+    yield Define("evidence_onset", "stimulus_duration", unit="ms")
+    yield from pieces.decision(evidence)
 
 
 def _action_channels(c: Circuit) -> Iterator[Part]:
     """Opponent pathways carry each action's value; the quietest output wins."""
     # Enough to rule an action out, yet little enough to decay by the next choice.
-    largest = "maximum(1e6 * reward_unit, 4 * total(abs(q)))"
-    yield Latch("exploration", f"minimum(handicap, {largest})")
+    yield Define("veto", "maximum(1e6 * reward_unit, 4 * total(abs(q)))")
+    yield Latch("exploration", "minimum(exploration_noise, veto)")
     drive = "output_tonic * minimum(reward_unit, 1) + input + (1 - outcome_on) * exploration"
     yield Population("direct", c.tau_striatum, channels="action")
     yield Population("indirect", c.tau_striatum, "-input", channels="action")
     yield Population("action_output", c.tau_output, drive, channels="action")
     yield Projection("belief", "direct", "q", pattern="pooled")
     yield Projection("belief", "indirect", "q", pattern="pooled")
-    yield Projection("direct", "action_output", pattern="others")
-    yield Projection("indirect", "action_output")
-    quietest = pieces.first_least("action_output", "action", f"{pieces.TIE} * reward_unit")
-    yield Readout("action", quietest, "hold")
+    yield excites("direct", "action_output", pattern="others")
+    yield excites("indirect", "action_output")
+    yield Readout(
+        "action", "argmax(action_output <= least(action_output) + tie * reward_unit)", "hold"
+    )
 
 
 def _td_target(c: Circuit) -> Iterator[Part]:
     """In a world, the reward's place is taken by the reward plus the next state's value."""
-    yield pieces.next_weight("hold")
-    yield Latch("prospect", "total(next_weight * -least(-q, action))", "hold")
-    for half, sign in pieces.OPPONENTS.items():
-        value, target = f"next_value_{half}", f"target_{half}"
-        yield Population(value, c.tau_striatum, f"{sign}outcome_on * prospect", channels=1)
-        yield Population(target, c.tau_dopamine, f"{sign}outcome_on * (reward + input)", channels=1)
-        yield from (
-            Projection(f"next_value_{x}", target, f"{y}gamma") for x, y in pieces.OPPONENTS.items()
-        )
-        for reader in ("surprise", "dopamine_burst", "dopamine_dip"):
-            yield Projection(target, reader, f"{sign}1", port="target")
+    yield from pieces.next_weight("hold")
+    yield Latch("prospect", "total(next_weight * greatest(q, action))", "hold")
+    yield Population("next_value_plus", c.tau_striatum, "outcome_on * prospect", channels=1)
+    yield Population("next_value_minus", c.tau_striatum, "-outcome_on * prospect", channels=1)
+    yield Population("target_plus", c.tau_dopamine, "outcome_on * (reward + input)", channels=1)
+    yield Population("target_minus", c.tau_dopamine, "-outcome_on * (reward + input)", channels=1)
+    for target in ("target_plus", "target_minus"):
+        yield Projection("next_value_plus", target, "gamma")
+        yield Projection("next_value_minus", target, "-gamma")
+    for reader in ("surprise", "dopamine_burst", "dopamine_dip"):
+        yield Projection("target_plus", reader, port="target")
+        yield Projection("target_minus", reader, "-1", port="target")
 
 
 def _likelihood(c: Circuit, setting: Setting) -> Iterator[Part]:
@@ -198,27 +232,29 @@ def _likelihood(c: Circuit, setting: Setting) -> Iterator[Part]:
 
     Those of a state that is ruled out are shut. With `competition`, that is all but the likeliest.
     """
-    yield Latch("loses", f"competition * (1 - {pieces.likeliest('prior')})", "hold")
+    yield Latch("loses", "competition * (1 - likeliest)", "hold")
     yield Latch("shut", "encoded_prior <= 0 or loses", "hold")
     yield Latch("expected", "total(q * chosen, action)", "hold")
-    mismatch = surprise(setting, "target" if setting.world else "reward")
+    yield Define("taught", "target" if setting.world else "reward", note="what values move toward")
+    yield Define("unlikelihood", surprise(setting, "taught"), unit="nat")
     lifted = "reward_on * feedback * (1 - shut) * (c2 + input)"
+    lowest = "least(where(shut, infinity, input))"
     yield Population(
-        "surprise", c.tau_likelihood, f"where(outcome_on, c2 + ({mismatch}), 0) + input"
+        "surprise", c.tau_likelihood, "where(outcome_on, c2 + unlikelihood, 0) + input"
     )
-    yield Population("likelihood_pool", c.tau_likelihood, "least(input + 1e30 * shut)", channels=1)
+    yield Population("likelihood_pool", c.tau_likelihood, lowest, channels=1)
     yield Population("likelihood", c.tau_likelihood, lifted)
-    yield Projection("surprise", "likelihood_pool")
-    yield Projection("likelihood_pool", "likelihood")
-    yield Projection("surprise", "likelihood", "-1")
-    yield Projection("likelihood", "cortex", "listens * loop_lag / reward_duration")
+    yield excites("surprise", "likelihood_pool")
+    yield excites("likelihood_pool", "likelihood")
+    yield inhibits("surprise", "likelihood")
+    yield excites("likelihood", "cortex", "listens * loop_lag / reward_duration")
 
 
-def _dopamine(c: Circuit, setting: Setting) -> Iterator[Part]:
+def _dopamine(c: Circuit) -> Iterator[Part]:
     """An opponent pair for each state's prediction error."""
-    error = f"feedback * ({'target' if setting.world else 'reward'} - expected)"
-    yield Population("dopamine_burst", c.tau_dopamine, f"dopamine_on * {error} + input")
-    yield Population("dopamine_dip", c.tau_dopamine, f"-dopamine_on * {error} + input")
+    for name, difference in (("burst", "taught - expected"), ("dip", "expected - taught")):
+        drive = f"dopamine_on * feedback * ({difference}) + input"
+        yield Population(f"dopamine_{name}", c.tau_dopamine, drive)
     yield Readout("prediction_error", "dopamine_burst - dopamine_dip")
 
 
@@ -231,20 +267,20 @@ def _weights(setting: Setting) -> Iterator[Part]:
     """
 
     def trace(name: str, signal: str) -> Iterator[Part]:
-        yield Trace(name, f"plasticity_on * presynaptic * ({signal}) / plasticity_duration")
-        yield Projection("belief", name, port="presynaptic")
-        yield Projection("dopamine_burst", name, port="dopamine")
-        yield Projection("dopamine_dip", name, "-1", port="dopamine")
+        yield Trace(name, f"plasticity_on * presynaptic * {signal} / plasticity_duration")
+        yield excites("belief", name, port="presynaptic")
+        yield excites("dopamine_burst", name, port="dopamine")
+        yield inhibits("dopamine_dip", name, port="dopamine")
 
     def weights(name: str, update: str, start: str) -> Part:
-        site = f"belief->{'direct' if setting.chooses else 'striatum'}"
+        site = "belief->direct" if setting.chooses else "belief->striatum"
         return Plasticity(name, update, start=start, synapses="corticostriatal", site=site)
 
     yield from trace("eligibility", "dopamine")
-    yield from pieces.weight_change(setting, "eligibility")
+    yield from pieces.credit(setting)
     yield weights("q", "q + learning_rate * credit", "q0")
-    if setting.learner["rule"] == "pwrl-variance":
+    if setting.learns_variance:
         yield Latch("expected_variance", "total(variance * chosen, action)", "hold")
-        yield from trace("variance_eligibility", "dopamine**2 - expected_variance")
-        moved = "variance + learning_rate * chosen * variance_eligibility"
-        yield weights("variance", f"maximum({moved}, variance_floor)", "v0")
+        yield from trace("variance_eligibility", "(dopamine**2 - expected_variance)")
+        moved = "maximum(variance + learning_rate * chosen * variance_eligibility, variance_floor)"
+        yield weights("variance", moved, "v0")

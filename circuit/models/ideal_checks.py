@@ -3,10 +3,10 @@
 Nothing in the circuit depends on these parts. The first check that fails names the cause.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from pwrl.circuit.description.parts import Check, Latch, Parameter, Part, Trace
-from pwrl.circuit.models.pieces import softmax
+from pwrl.circuit.description.parts import Check, Define, Latch, Part, Trace
 from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.models.surprise import range_checks, surprise
 
@@ -16,8 +16,7 @@ _FASTER_DOPAMINE = "Lengthen Circuit.settle or shorten Circuit.tau_dopamine."
 _UNSETTLED_CHOICE = "the action channels had not settled when the action was read"
 
 
-def checks(setting: Setting, tolerance: float, intact: bool) -> Iterator[Part]:
-    yield Parameter("tolerance", tolerance)
+def checks(setting: Setting, intact: bool) -> Iterator[Part]:
     # Errors in values are relative to the rewards' unit, or to a far larger prediction error.
     yield Latch("leeway", "tolerance * maximum(reward_unit, abs(prediction_error) / 100)", "end")
     yield from _settling(setting)
@@ -61,14 +60,14 @@ def _settling(setting: Setting) -> Iterator[Part]:
 
 
 def _best_action(name: str, belief: str) -> Check:
-    merit = f"(total({belief} * q, state) - handicap)"
-    fault = f"chosen and -least(-{merit}) - {merit} > tolerance * reward_unit"
+    merit = f"(total({belief} * q, state) - exploration_noise)"
+    fault = f"chosen and greatest({merit}) - {merit} > tolerance * reward_unit"
     return Check(name, fault, _UNSETTLED_CHOICE, "Lengthen Circuit.stimulus.", at="hold")
 
 
 def _likelihood() -> Iterator[Part]:
     yield Latch("weighs", "listens * (1 - competition) * feedback")
-    yield Latch("least_surprise", "least(where(shut, 1e300, surprise))", "end")
+    yield Latch("least_surprise", "least(where(shut, infinity, surprise))", "end")
     yield Check(
         "surprise_out_of_range",
         f"weighs and (least_surprise > {_LARGEST_SURPRISE} or least_surprise < tolerance)",
@@ -83,13 +82,19 @@ def _likelihood() -> Iterator[Part]:
         "the surprise units had not settled when the reward phase began",
         "Lengthen Circuit.hold.",
     )
-    yield Latch("score", "where(prior > 0, log(prior + 1e-300) - surprise, -1e300)", "end")
+    yield Latch("score", "where(prior > 0, log(prior + 1e-300) - surprise, -infinity)", "end")
     yield Check(
         "prior_below_floor",
-        "weighs and shut and score > log(tolerance / 100) - least(where(shut, 1e300, -score))",
+        "weighs and shut and score > log(tolerance / 100) + greatest(where(shut, -infinity, "
+        "score))",
         "the reward favours a state whose prior is below exp(-c1)",
         "Raise Circuit.c1 and Circuit.c2, or give that prior as exactly 0.",
     )
+
+
+def _softmax(name: str, scores: str, kind: Callable[[str, str], Part]) -> Iterator[Part]:
+    yield Define(f"{name}_odds", f"exp({scores} - greatest({scores}))")
+    yield kind(name, f"{name}_odds / total({name}_odds)")
 
 
 def _audit(setting: Setting) -> Iterator[Part]:
@@ -103,22 +108,23 @@ def _audit(setting: Setting) -> Iterator[Part]:
         yield Latch("log_prior", "all_evidence", "hold")
         yield Check(
             "evidence_lost",
-            f"abs(prior - {softmax('log_prior')}) > tolerance",
+            "abs(prior - true_prior) > tolerance",
             "the loop lost some of the evidence",
             "Raise Circuit.c1 and Circuit.c2, which bound the log odds that it can hold, or "
             "lengthen Circuit.stimulus and Circuit.settle.",
         )
     else:
-        yield Latch("log_prior", "where(prior > 0, log(prior + 1e-300), -1e300)", "hold")
+        yield Latch("log_prior", "where(prior > 0, log(prior + 1e-300), -infinity)", "hold")
+    yield from _softmax("true_prior", "log_prior", Define)
     if setting.chooses:
         yield _best_action("choice_wrong", "prior")
 
     outcome = "(reward + gamma * prospect)" if setting.world else "reward"
     scores = (
-        f"where(loses and feedback, -1e300, log_prior - weighs * ({surprise(setting, outcome)}))"
+        f"where(loses and feedback, -infinity, log_prior - weighs * ({surprise(setting, outcome)}))"
     )
     yield Latch("true_score", scores, "hold")
-    yield Latch("true_posterior", softmax("true_score"), "hold")
+    yield from _softmax("true_posterior", "true_score", partial(Latch, at="hold"))
     yield Latch("true_error", f"feedback * ({outcome} - expected)", "hold")
     yield Check(
         "dopamine_wrong",
@@ -129,7 +135,7 @@ def _audit(setting: Setting) -> Iterator[Part]:
     # A prior of 1e-10 looks settled long before its logarithm is.
     missed = "abs(belief - true_posterior) > tolerance"
     yield Latch("early_log_prior", "cortex - c1", "reward")
-    yield Latch("prior_error", f"early_log_prior - log({softmax('log_prior')} + 1e-300)", "end")
+    yield Latch("prior_error", "early_log_prior - log(true_prior + 1e-300)", "end")
     yield Check(
         "log_prior_wrong",
         f"({missed} or prior < tolerance) and true_posterior * abs(prior_error) > tolerance / 10",
@@ -139,7 +145,7 @@ def _audit(setting: Setting) -> Iterator[Part]:
     # Tied values take the errors of two states.
     rate = "learning_rate * 2" if setting.learner["tied"] else "learning_rate"
     missed += f" or {rate} * abs(eligibility - true_posterior * true_error) > leeway"
-    if setting.learner["rule"] == "pwrl-variance":
+    if setting.learns_variance:
         due = "true_posterior * (true_error**2 - expected_variance)"
         size = "(reward_unit**2 + true_error**2 + expected_variance)"
         missed += f" or learning_rate * abs(variance_eligibility - {due}) > tolerance * {size}"

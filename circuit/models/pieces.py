@@ -1,75 +1,84 @@
 """What the ideal and the physiological circuit share."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
 
-from pwrl.circuit.description.parts import Latch, Parameter, Part, Projection, Readout
-from pwrl.circuit.models.setting import Evidence, Setting
+from pwrl._designs import Evidence
+from pwrl.circuit.description.description import Description
+from pwrl.circuit.description.internal import Shortcut
+from pwrl.circuit.description.parts import Define, Latch, Parameter, Part, Population, Readout
+from pwrl.circuit.models.setting import Setting
 
-TIE = 1e-9  # activities that differ by less count as equal, and the first channel wins
-OPPONENTS = {"plus": "", "minus": "-"}  # a rate cannot be negative, so a signed value is a pair
+NEVADO_HOLGADO = "Nevado-Holgado et al. 2010"
+TASK, LEARNER = "the task", "the learner"
 
-# The loop of Larsen et al.'s figure 6. With unit weights, eqs. 6.3-6.8 are its steady states.
-LOOP = (
-    Projection("cortex", "striatum"),
-    Projection("cortex", "stn"),
-    Projection("stn", "gp", pattern="pooled"),
-    Projection("gp", "stn", "-1", port="pallidal"),
-    Projection("stn", "output", pattern="pooled"),
-    Projection("striatum", "output", "-1"),
-    Projection("output", "thalamus", "-1"),
-    Projection("thalamus", "cortex"),
-)
+# The stages round which a difference between channels travels, and so is integrated.
+_RING = ("cortex", "striatum", "output", "thalamus", "cortex")
 
 
-def first_least(activity: str, axis: str, tie: object = TIE) -> str:
-    """The number of the first channel whose `activity` is lowest."""
-    return f"least({axis}_index + 1e6 * ({activity} > least({activity}) + {tie}))"
+def with_source(part: Part) -> Part:
+    """A built-in parameter that states no source is assumed, and one without a unit has none."""
+    if not isinstance(part, Parameter):
+        return part
+    return replace(part, unit=part.unit or "1", source=part.source or "assumed")
 
 
-def likeliest(belief: str) -> str:
-    """1 in the channel where `belief` is highest, and 0 in the others."""
-    return f"(state_index == {first_least(f'-{belief}', 'state')})"
-
-
-def softmax(scores: str) -> str:
-    odds = f"exp({scores} + least(-({scores})))"
-    return f"({odds} / total({odds}))"
+def with_loop_lag(d: Description) -> Description:
+    """A loop adds an input's area over its own lag, so gains are set in terms of that."""
+    stages = [name for a, b in pairwise(_RING) if (name := f"{a}->{b}") in d.named]
+    lag = sum(x.tau for name, x in d.all(Population).items() if name in _RING)
+    lag += sum(d.named[name].delay or 0 for name in stages)
+    spared = [x.ms for x in d.all(Shortcut).values() if x.projection in stages]
+    note = "the time constants and delays from cortex round to cortex, summed"
+    return d.add(
+        Parameter("longest_lag", lag, unit="ms", source="derived", note=note),
+        Latch("loop_lag", " - ".join(["longest_lag", *spared])),
+    )
 
 
 def rule_switches(setting: Setting) -> Iterator[Part]:
     """The rival rules are the same circuit with other numbers, so they share a build."""
-    yield Parameter("listens", float(setting.learner["rule"] != "confidence-weighted"))
-    yield Parameter("competition", float(setting.learner["rule"] == "winner-takes-all"))
+    listens = float(setting.learner["rule"] != "confidence-weighted")
+    competes = float(setting.learner["rule"] == "winner-takes-all")
+    yield Parameter("listens", listens, source=LEARNER, note="0 for confidence weighting")
+    yield Parameter("competition", competes, source=LEARNER, note="1 for winner takes all")
+    yield Parameter("tie", 1e-9, note="activities that differ by less count as equal")
+    yield Define("likeliest", "state_index == argmax(prior >= greatest(prior) - tie)")
 
 
-def weight_change(setting: Setting, trace: str) -> Iterator[Part]:
-    """`credit` is the change that a trace asks of each value, before the learning rate."""
-    change = f"chosen * {trace}"
+def credit(setting: Setting) -> Iterator[Part]:
+    note = "the change that the trace asks of each value, before the learning rate"
     if setting.learner["tied"]:
         yield Parameter("polarity", [[1, -1], [-1, 1]], channels=("state", "action"))
-        change = f"polarity * total(polarity * {change})"
-    yield Latch("credit", change, "end")
+        yield Latch("credit", "polarity * total(polarity * chosen * eligibility)", "end", note=note)
+    else:
+        yield Latch("credit", "chosen * eligibility", "end", note=note)
 
 
-def next_weight(at: str) -> Part:
-    """The share of each next state in the TD target."""
-    weight = f"where(competition, {likeliest('next_prior')}, next_prior)"
-    return Latch("next_weight", f"(1 - terminated) * {weight}", at)
+def next_weight(at: str) -> Iterator[Part]:
+    yield Define(
+        "next_likeliest", "state_index == argmax(next_prior >= greatest(next_prior) - tie)"
+    )
+    weight = "(1 - terminated) * where(competition, next_likeliest, next_prior)"
+    yield Latch("next_weight", weight, at, note="the share of each next state in the TD target")
 
 
-def decision(evidence: Evidence, share: str, bound: str) -> Iterator[Part]:
-    """Take samples until, at the end of one, a state's `share` of the belief reaches `bound`."""
-    beat = {"at": "evidence", "every": evidence.interval}
-    yield Parameter("interval", evidence.interval)
-    yield Latch("later_sample", "time > evidence_onset + dt / 2", **beat)  # type: ignore[arg-type]
-    crossing = f"where(sampling, {share} * ({share} >= {bound}), crossed)"
+def decision(evidence: Evidence) -> Iterator[Part]:
+    """Take samples until, at the end of one, a state's `belief_share` reaches `decision_bound`."""
+    yield Parameter("interval", evidence.interval, unit="ms", source=TASK)
+    yield Parameter("threshold", evidence.threshold or 1, source=TASK)
+    yield Parameter("decides", float(bool(evidence.threshold)), source=TASK)
+    yield Define("crossing", "decides * belief_share * (belief_share >= decision_bound)")
     for kind, name, expression in (
-        (Latch, "crossed", f"where(later_sample, {crossing}, 0)"),
+        (Latch, "later_sample", "time > evidence_onset + dt / 2"),
+        (Latch, "crossed", "where(later_sample, where(sampling, crossing, crossed), 0)"),
         (Latch, "sampling", "evidence_on * (total(crossed) == 0)"),
         (Readout, "decision_time", "later_sample * decision_time + sampling * interval"),
         # Less the lowest, so that no log likelihood is negative.
         (Latch, "momentary", "samples - least(samples)"),
     ):
-        yield kind(name, expression, **beat)  # type: ignore[arg-type]
+        yield kind(name, expression, "evidence", every=evidence.interval)
     yield Readout("decided", "total(crossed) > 0")
-    yield Readout("decision", first_least("-where(decided, crossed, prior)", "state"))
+    yield Define("support", "where(decided, crossed, prior)")
+    yield Readout("decision", "argmax(support >= greatest(support) - tie)")

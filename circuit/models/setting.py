@@ -4,56 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from pwrl._designs import Design
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """A stimulus that arrives as one log likelihood per state every `interval` ms."""
-
-    n_samples: int
-    interval: float
-    threshold: float | None
-
-
-@dataclass(frozen=True)
-class WorldTables:
-    """A finite world, laid out for drawing from it.
-
-    A draw picks entry k of a row if k of that row's `*_bounds` are at or below it.
-    """
-
-    start_bounds: np.ndarray  # over the pairs of a first state and its cue
-    start_state: np.ndarray
-    start_cue: np.ndarray
-    start_prior: np.ndarray
-    move_bounds: np.ndarray  # (state, action, outcome)
-    move_state: np.ndarray
-    reward_mean: np.ndarray
-    reward_sd: np.ndarray
-    usual_cue: np.ndarray  # for each state, the cue that it gives with `usual_chance`
-    usual_chance: np.ndarray
-    other_bounds: np.ndarray  # (state, other cue)
-    other_cue: np.ndarray
-    cue_likelihood: np.ndarray  # (cue, state)
-    transitions: np.ndarray  # (action, state, next state)
-    terminal: np.ndarray
-    gamma: float
-    max_moves: int
-    filters: bool  # whether the prior remembers earlier cues and moves
-
-
-@dataclass(frozen=True)
-class Setting:
+@dataclass(frozen=True, kw_only=True)
+class Setting(Design):
     """`learner` has the fields of a `Learner`, all filled in, `reward_unit` and `value_range`."""
 
     learner: Mapping[str, Any]
-    chooses: bool = False
-    evidence: Evidence | None = None
-    world: WorldTables | None = None
     beta: float | None = None  # of a softmax policy
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of states and actions."""
         return self.learner["q0"].shape[-2:]
+
+    @property
+    def learns_variance(self) -> bool:
+        return self.learner["rule"] == "pwrl-variance"

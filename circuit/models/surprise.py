@@ -39,7 +39,7 @@ def surprise(setting: Setting, outcome: str, value: str = "expected") -> str:
             f"The circuit does not know the reward model {model!r}. "
             "Add it with pwrl.circuit.add_reward_model."
         )
-    variance = "expected_variance" if setting.learner["rule"] == "pwrl-variance" else "v0"
+    variance = "expected_variance" if setting.learns_variance else "v0"
     return substitute(SURPRISE[model], {"R": outcome, "Q": value, "V": variance})
 
 

@@ -8,17 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pwrl.circuit.description.parts import (
-    Alias,
-    Input,
-    Latch,
-    Outcome,
-    Parameter,
-    Part,
-    Readout,
-    Table,
-)
-from pwrl.circuit.models.setting import WorldTables
+from pwrl._designs import WorldTables
+from pwrl.circuit.description.internal import Alias, Outcome, Table
+from pwrl.circuit.description.parts import Input, Latch, Parameter, Part, Readout
 
 _COLUMNS = ("start_state", "start_cue", "usual_cue", "usual_chance", "terminal")
 _BY_MOVE = ("move_bounds", "move_state", "reward_mean", "reward_sd", "transitions")

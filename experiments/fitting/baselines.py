@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pwrl._designs import Arrays
 from pwrl.experiments.fitting.blocks import stack_blocks
 from pwrl.experiments.fitting.likelihood import against_chosen, best_beta
 from pwrl.experiments.tables.trials import Trials
-from pwrl.experiments.tasks.task import Arrays
 
 _MEMORY_RATE = 0.3  # fixed, so that beta is the only parameter
 _MAX_BETA = 50.0

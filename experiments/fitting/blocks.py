@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from pwrl._designs import Arrays
 from pwrl.errors import InputError
 from pwrl.experiments.tables.trials import Trials
-from pwrl.experiments.tasks.task import Arrays
-from pwrl.learners.parameters import Learner
-from pwrl.learners.rule import OVERFLOW
+from pwrl.learners.parameters import Learner, complete
+from pwrl.learners.rule import OVERFLOW, learn
 from pwrl.learners.rules import make_agent
-from pwrl.learners.settings import Settings, complete
+from pwrl.learners.settings import Settings
 
 _DEFAULT_Q0 = {"bernoulli": 0.5, "exponential": 1.0, "poisson": 1.0}
 
@@ -70,8 +70,8 @@ def learn_along(trials: Trials, rows: np.ndarray, settings: Settings) -> Iterato
     for row in rows.T:
         prior, action = trials.prior[row], trials.action[row]
         step = {"value": np.einsum("ls,lsa->la", trials.choice_prior[row], agent.q)}
-        step["posterior"], step["prediction_error"] = agent._learn(
-            prior, action, trials.reward[row]
+        step["posterior"], step["prediction_error"] = learn(
+            agent, prior, action, trials.reward[row]
         )
         step["q"] = agent.q[lanes, :, action]
         if agent.learns_variance:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pwrl._designs import Arrays
 from pwrl._fields import Checked, flag, number, several
 from pwrl._streams import MAX_SEED
 from pwrl._system import progress_bar
@@ -25,7 +26,6 @@ from pwrl.experiments.running.results import stamp
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.files import Tables
 from pwrl.experiments.tables.trials import Trials, read_trials
-from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners.parameters import Learner
 from pwrl.learners.rewards import get_reward_model
 

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
 
+from pwrl._designs import Arrays
 from pwrl.experiments.fitting.blocks import learn_along, stack_blocks, with_values
 from pwrl.experiments.tables.trials import Trials
-from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners.settings import Settings
 
 _VALUES_AT_ONCE = 4_000_000

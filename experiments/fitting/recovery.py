@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pwrl._designs import Arrays
 from pwrl._streams import Streams
 from pwrl.experiments.fitting.blocks import stack_blocks, with_values
 from pwrl.experiments.running.analyses import mean_with_margin
 from pwrl.experiments.tables.trials import Trials
-from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners.rewards import get_reward_model
+from pwrl.learners.rule import action_values, learn
 from pwrl.learners.rules import make_agent
 from pwrl.learners.settings import Settings
 from pwrl.learners.updates import posterior
@@ -48,7 +49,7 @@ class Simulator:
             for row, real in zip(blocks.rows.T, blocks.real.T, strict=True):
                 scores = (
                     values["beta"][subject, None]
-                    * agent._action_values(trials.choice_prior[row])[0]
+                    * action_values(agent, trials.choice_prior[row])[0]
                 )
                 scores += stickiness[subject, None] * (
                     action[:, None] == np.arange(len(trials.actions))
@@ -56,7 +57,7 @@ class Simulator:
                 action = (scores + gumbel[row]).argmax(-1)
                 mean = self._means[trials.block[row], action, state[row]]
                 reward = self._quantile(draws[row, 1], mean, self._variance)
-                agent._learn(trials.prior[row], action, reward)
+                learn(agent, trials.prior[row], action, reward)
                 actions[row[real]], rewards[row[real]] = action[real], reward[real]
         return replace(trials, action=actions, reward=rewards)
 

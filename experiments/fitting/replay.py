@@ -1,18 +1,20 @@
 """Pass a user's trials through either engine."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pwrl._designs import Arrays
 from pwrl._fields import Checked, check_instance, instance, number, one_of, several
-from pwrl._streams import MAX_SEED, Party
+from pwrl._streams import MAX_SEED, Cohort
 from pwrl._system import PathLike, count_workers, progress_bar
 from pwrl.circuit.backend.runner import Chunk, Runner
-from pwrl.circuit.interventions import Intervention, switches
+from pwrl.circuit.interventions import BaseIntervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.setting import Setting
@@ -29,12 +31,12 @@ from pwrl.experiments.fitting.blocks import (
 from pwrl.experiments.fitting.fitted import Fitted
 from pwrl.experiments.running.collector import own_variables
 from pwrl.experiments.running.experiment import A_CIRCUIT, ENGINES, check_design
-from pwrl.experiments.running.range_report import RangeReport, warn_if_sensitive
+from pwrl.experiments.running.preparation import Preparation
+from pwrl.experiments.running.range_report import warn_if_sensitive
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.files import Tables
 from pwrl.experiments.tables.sheet import with_numbers
 from pwrl.experiments.tables.trials import Trials, read_trials
-from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners.parameters import Learner, as_learner
 from pwrl.learners.settings import Settings
 
@@ -47,7 +49,7 @@ class Replayer(Checked):
 
     engine: str = one_of("circuit", ENGINES)
     circuit: BaseCircuit = instance(Circuit(), BaseCircuit, A_CIRCUIT)
-    interventions: Sequence[Intervention] = several((), Intervention, "interventions")
+    interventions: Sequence[BaseIntervention] = several((), BaseIntervention, "interventions")
     activity: Sequence[str] = several(())
     seed: int = number(0, 0, MAX_SEED, whole=True)
 
@@ -66,7 +68,7 @@ def replay(
     engine: str = "circuit",
     columns: Columns = Columns(),
     circuit: BaseCircuit = Circuit(),
-    interventions: Sequence[Intervention] = (),
+    interventions: Sequence[BaseIntervention] = (),
     seed: int = 0,
     fits: xr.Dataset | PathLike | None = None,
     activity: Sequence[str] = (),
@@ -140,76 +142,67 @@ def replay_trials(
 def _through_circuit(
     trials: Trials, settings: Settings, replayer: Replayer, workers: int, advance: Callable
 ) -> Arrays:
-    circuit, interventions = replayer.circuit, replayer.interventions
+    """Each block is a subject to the circuit, with a number and so with noise of its own."""
+    interventions = replayer.interventions
     check_design(interventions, np.bincount(trials.block).max(), trials.block_labels)
-    warn_if_sensitive(settings, circuit)
-    description = circuit._describe(Setting(vars(settings)), interventions)
-    refuses = circuit._refuses_faults(interventions)
-    report, results, first_lane = RangeReport(refuses), {}, 0  # type: ignore[var-annotated]
+    warn_if_sensitive(settings, replayer.circuit)
+    stacks = list(_stacks(trials, interventions))
+    firsts = np.cumsum([0, *(len(blocks.rows) for blocks in stacks)])
 
-    def run(blocks: Blocks) -> None:
+    def locate(lanes: range, positions: range) -> tuple[np.ndarray, np.ndarray]:
+        """The rows at some positions of some blocks, and which of them are no padding."""
+        number = np.searchsorted(firsts, lanes.start, "right") - 1
+        place = np.ix_(np.subtract(lanes, firsts[number]), np.array(positions))
+        return stacks[number].rows[place], stacks[number].real[place]
+
+    def row_at(lane: int, position: int) -> int:
+        return locate(range(lane, lane + 1), range(position, position + 1))[0].item()
+
+    def source(cohort: Cohort, positions: range) -> tuple[Arrays, np.ndarray]:
+        rows, _ = locate(cohort.subjects, positions)
+        given = {name: getattr(trials, name)[rows] for name in ("prior", "action", "reward")}
+        return given, trials.block_labels[trials.block[rows]]
+
+    def store(runner: Runner, chunk: Chunk) -> bool:
+        rows, real = locate(chunk.subjects, chunk.trials)
+        values = {"posterior": chunk.values["posterior"], "in_range": report.add(chunk, real)}
+        scatter(results, len(trials.reward), rows, real, values | _columns(chunk, runner))
+        advance(real.sum())
+        return False
+
+    preparation = Preparation(
+        replayer.circuit, Setting(learner=vars(settings)), interventions, source
+    )
+    report, results = preparation.report(), Arrays()
+    for first, blocks in zip(firsts.tolist(), stacks, strict=False):
         n_blocks, length = blocks.rows.shape
-        recording = (
-            Recording(tuple(range(length)), replayer.activity) if replayer.activity else None
-        )
-        runner = Runner(
-            description,
-            n_blocks,
-            [replayer.seed],
-            recording,
-            circuit.layout,
-            circuit.target,
-            circuit._is_untried(interventions),
-        )
-
-        def place(lanes: range, positions: range) -> tuple:
-            return np.ix_(np.subtract(lanes, first_lane), np.array(positions))
-
-        def feed(party: Party, positions: range) -> Arrays:
-            rows = blocks.rows[place(party.subjects, positions)]
-            given = {name: getattr(trials, name)[rows] for name in ("prior", "action", "reward")}
-            numbers, labels = (
-                np.broadcast_to(positions, rows.shape),
-                trials.block_labels[trials.block[rows]],
-            )
-            return (
-                given
-                | switches(interventions, numbers, labels)
-                | {"reward_shown": np.ones(rows.shape)}
-            )
-
-        def sink(chunk: Chunk) -> bool:
-            part = place(chunk.subjects, chunk.trials)
-            in_range = report.add(chunk, blocks.real[part])
-            values = {"posterior": chunk.values["posterior"]} | (
-                {} if refuses else {"in_range": in_range}
-            )
-            values |= _columns(chunk, runner)
-            scatter(results, len(trials.reward), blocks.rows[part], blocks.real[part], values)
-            advance(blocks.real[part].sum())
-            return False
-
-        def person(lane: int) -> int:
-            return trials.subject[blocks.rows[lane - first_lane, 0]]
-
+        record = Recording(range(length), replayer.activity) if replayer.activity else None
+        runner = preparation.runner(n_blocks, [replayer.seed], record)
         try:
-            runner.run(feed, length, sink, workers, person=person, first=first_lane)
+            runner.run(
+                preparation.feed,
+                length,
+                partial(store, runner),
+                workers,
+                first=first,
+                person=lambda lane: trials.subject[row_at(lane, 0)],
+            )
         except OperatingRangeError as error:
-            error.place = trials.place(blocks.rows[error.subject - first_lane, error.trial])
+            error.place = trials.place(row_at(error.subject, error.trial))
             raise
-
-    # Blocks side by side must meet the same delays. Each has a number, and so noise, of its own.
-    reached = [np.isin(trials.block_labels, x.labels) for x in interventions if x.labels]
-    kinds = np.unique([np.zeros(len(trials.block_labels)), *reached], axis=1, return_inverse=True)[
-        1
-    ].ravel()
-    for kind in np.unique(kinds):
-        for blocks in stack_blocks(trials, np.flatnonzero(kinds[trials.block] == kind)):
-            run(blocks)
-            first_lane += len(blocks.rows)
     if notice := report.attributes().get("out_of_range"):
         _log.warning(f"{notice} See in_range.")
-    return results
+    return {x: y for x, y in results.items() if x != "in_range" or not preparation.refuses_faults}
+
+
+def _stacks(trials: Trials, interventions: Sequence[BaseIntervention]) -> Iterator[Blocks]:
+    """Blocks side by side must meet the same delays, so they share their interventions."""
+    reached = [np.isin(trials.block_labels, x.labels) for x in interventions if x.labels]
+    _, kinds = np.unique(
+        [np.zeros(len(trials.block_labels)), *reached], axis=1, return_inverse=True
+    )
+    for kind in np.unique(kinds):
+        yield from stack_blocks(trials, np.flatnonzero(kinds.ravel()[trials.block] == kind))
 
 
 def _columns(chunk: Chunk, runner: Runner) -> Arrays:

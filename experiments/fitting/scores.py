@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pwrl._designs import Arrays
 from pwrl.experiments.fitting.baselines import fit_habit, habits
 from pwrl.experiments.fitting.group import select_models
 from pwrl.experiments.fitting.likelihood import choice_log_probabilities
 from pwrl.experiments.fitting.variants import Variant
 from pwrl.experiments.tables.trials import Trials
-from pwrl.experiments.tasks.task import Arrays
 
 _TIE = 1e-3  # in BIC
 

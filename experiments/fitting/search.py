@@ -13,10 +13,10 @@ import numpy as np
 import scipy  # its slower modules load when first used
 from scipy.special import expit, logit
 
+from pwrl._designs import Arrays
 from pwrl.experiments.fitting.likelihood import log_likelihood, profile
 from pwrl.experiments.fitting.variants import Variant
 from pwrl.experiments.tables.trials import Trials
-from pwrl.experiments.tasks.task import Arrays
 
 # Dense near 1, where a value's distance from 0 or 1 decides its likelihood at every scale.
 _ALPHAS = np.concatenate(

@@ -75,7 +75,7 @@ def _per_trial(result: xr.Dataset, name: str | None) -> xr.DataArray:
         raise InputError(
             f"{name} has an axis {min(map(str, extra))}. Name one value for each trial."
         )
-    return values.broadcast_like(result["reward"]).transpose("subject", "trial")
+    return values.broadcast_like(result["subject"] + result["trial"]).transpose("subject", "trial")
 
 
 def _levels(values: np.ndarray) -> np.ndarray:
@@ -141,7 +141,7 @@ def aligned(
         )
         event = phases[phase][0] + trials[lag].to_numpy()
     elif on in phases:
-        event = np.full(trials["reward"].shape, phases[on][0])
+        event = np.full((trials.sizes["subject"], trials.sizes["recorded_trial"]), phases[on][0])
     else:
         raise unknown("event to align on:", on, [*phases, "response"])
     times, step = result["time"].to_numpy(), _sample_interval(result)
@@ -169,7 +169,7 @@ def aligned(
 
 
 def _channel(trials: xr.Dataset, rate: xr.DataArray, channel: int | str) -> xr.DataArray:
-    own = {"state": trials.get("true_state", trials.get("cell")), "action": trials["choice"]}
+    own = {"state": trials.get("true_state", trials.get("cell")), "action": trials.get("choice")}
     for axis in rate.dims[3:]:
         index = own.get(str(axis))
         if channel == "own" and index is not None:
@@ -338,6 +338,9 @@ def sweep(
 
 def _outcome(result: xr.Dataset) -> xr.DataArray:
     """What learning changes. With one action, that is not the reward."""
+    if "reward" not in result:
+        rate = result[f"{recorded(result)[0]}_rate"]
+        return rate.mean(["recorded_trial", "time"])
     is_whole = "true_mean" in result and {"trial", "state"} <= {*result.dims}
     if not is_whole or result.sizes.get("action") != 1:
         return _variable(result, "episode_return" if "episode" in result.dims else "reward")

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from pwrl._designs import Arrays
 from pwrl.circuit.backend.runner import Runner
 from pwrl.errors import InputError
 from pwrl.experiments.running.experiment import BULKY, Experiment
-from pwrl.experiments.tasks.task import Arrays
 from pwrl.learners.rules import RULES
 
 
@@ -95,7 +95,7 @@ def result_bytes(experiment: Experiment) -> int:
         kept -= {"variance"}
     per_trial = 5 + sum(math.prod(sizes[axis] for axis in VARIABLES[x].axes) for x in kept)
     per_subject = n_trials * per_trial + n_states * n_actions
-    return 8 * experiment.subjects * per_subject + experiment.task._annotation_bytes()
+    return 8 * experiment.subjects * per_subject + experiment.traits.annotation_bytes()
 
 
 class Collector:
@@ -103,6 +103,7 @@ class Collector:
 
     def __init__(self, experiment: Experiment, own: dict[str, Variable]) -> None:
         self._task, self._n_subjects = experiment.task, experiment.subjects
+        self._traits = experiment.traits
         self.wanted = {
             k: v for k, v in VARIABLES.items() if k in experiment.keep or k not in BULKY
         } | own
@@ -116,10 +117,11 @@ class Collector:
         rows = slice(subjects.start, subjects.stop)
         for name in filter(values.__contains__, self.wanted):
             self._array(name, values[name])[rows, trials.start : trials.stop] = values[name]
-        happened = self._task._happened(values)
+        happened = self._traits.happened(values)
         n_real = np.full(len(subjects), len(trials)) if happened is None else happened.sum(1)
         active = np.flatnonzero(n_real)
-        self._final_q[rows][active] = values["q"][active, n_real[active] - 1]
+        if not self._traits.free_run:
+            self._final_q[rows][active] = values["q"][active, n_real[active] - 1]
         self._lengths[rows] += n_real
         return bool((n_real < len(trials)).all())
 
@@ -130,10 +132,12 @@ class Collector:
             array = self._padded(self._arrays[name], -1 if shown in MOVE_LABELS else np.nan)
             array = _narrowed(array, dtype)
             variables[shown] = (("subject", "trial", *axes), array, {"long_name": meaning})
-        result = xr.Dataset(variables | {"final_q": (("subject", *_BY_PAIR), self._final_q)})
+        result = xr.Dataset(variables)
+        if not self._traits.free_run:
+            result["final_q"] = (("subject", *_BY_PAIR), self._final_q)
         if "responded" in result and "reaction_time" in result:
             result["reaction_time"] = result["reaction_time"].where(result["responded"] == 1)
-        result.update(self._task._annotations(result))
+        result.update(self._traits.annotations(result))
         if (labels := self._task.trial_labels(range(result.sizes["trial"]))) is not None:
             result.coords["label"] = ("trial", np.asarray(labels, str))
         return result.assign_coords({axis: np.arange(n) for axis, n in result.sizes.items()})

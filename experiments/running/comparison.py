@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from pwrl._system import require_memory
-from pwrl.circuit.interventions import Intervention
-from pwrl.circuit.models.base import BaseCircuit
+from pwrl.circuit.interventions import BaseIntervention
+from pwrl.circuit.models.base import BaseCircuit, is_edited, is_exact
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, OperatingRangeError
@@ -35,7 +35,7 @@ def compare(
     *,
     policy: Policy = EpsilonGreedy(),
     circuit: BaseCircuit = Circuit(),
-    interventions: Sequence[Intervention] = (),
+    interventions: Sequence[BaseIntervention] = (),
     record: Recording | None = None,
     subjects: int = 1,
     seed: int = 0,
@@ -59,18 +59,19 @@ def as_algorithm(experiment: Experiment) -> Experiment:
 def run_both(
     experiment: Experiment, workers: int | None = None, progress: bool = False
 ) -> xr.Dataset:
+    algorithm = as_algorithm(experiment)
     require_memory(4 * result_bytes(experiment), "Compare fewer subjects or trials.")
     reported = set(experiment.runner().lowering.reported)
-    if experiment.task._evidence and (missing := {*_DECISIONS} - reported):
+    if experiment.traits.evidence and (missing := {*_DECISIONS} - reported):
         raise InputError(f"To compare decisions, give the circuit the Readout {min(missing)!r}.")
     for name in reported.intersection(_OF_THE_ALGORITHM):
         raise InputError(f"A comparison has another use for the name {name!r}. Choose another.")
     driver = run(experiment, workers, progress)
     leader = {"action": _actions(driver, experiment.task)}
-    if experiment.task._evidence:
+    if experiment.traits.evidence:
         leader["decision_time"] = driver["decision_time"].to_numpy()
-        leader["led"] = np.full(driver["decision_time"].shape, not experiment.circuit._is_exact)
-    follower = run(as_algorithm(experiment), workers, progress, leader)
+        leader["led"] = np.full(driver["decision_time"].shape, not is_exact(experiment.circuit))
+    follower = run(algorithm, workers, progress, leader)
 
     result = driver.assign_coords(engine=list(ENGINES)).assign_attrs(kind="comparison")
     for name in _PER_ENGINE:
@@ -100,7 +101,7 @@ def _explain(experiment: Experiment, result: xr.Dataset) -> None:
     """An intact ideal circuit checks each trial against Bayes' rule, so the rest is the rule's."""
     circuit = experiment.circuit
     is_intact = isinstance(circuit, Circuit) and not (
-        circuit._is_edited or experiment.interventions
+        is_edited(circuit) or experiment.interventions
     )
     if not is_intact or "out_of_range" in result.attrs:
         return

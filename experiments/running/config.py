@@ -1,19 +1,15 @@
 """Experiments as plain tables, which is how TOML files and saved results hold them."""
 
-import json
 import tomllib
 from collections.abc import Mapping
-from dataclasses import fields as dataclass_fields
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from pwrl._fields import Checked, build, check_keys, field_names
 from pwrl._system import PathLike
-from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.parts import PUBLIC_PARTS
-from pwrl.circuit.disease import DeepBrainStimulation, Depletion, Levodopa
-from pwrl.circuit.interventions import Delay, Dopamine, Noise, Scale, Stimulate
+from pwrl.circuit.interventions import KINDS as INTERVENTIONS
 from pwrl.circuit.models.base import CustomCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
@@ -21,8 +17,10 @@ from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.tasks.bandits import Bandit, RandomDots, Switching
+from pwrl.experiments.tasks.free_run import FreeRun
 from pwrl.experiments.tasks.gridworld import Gridworld
 from pwrl.experiments.tasks.schedule import Schedule, read_schedule
+from pwrl.experiments.tasks.task import traits
 from pwrl.experiments.tasks.world import World
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling, Softmax
@@ -30,7 +28,7 @@ from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling
 Table = dict[str, Any]
 
 # The sections that hold one of several classes, chosen by the key `kind`; the first is the default.
-KINDS: dict[str, dict[str, type[Checked]]] = {
+KINDS: dict[str, Mapping[str, type[Checked]]] = {
     "task": {
         "bandit": Bandit,
         "switching": Switching,
@@ -38,6 +36,7 @@ KINDS: dict[str, dict[str, type[Checked]]] = {
         "random-dots": RandomDots,
         "schedule": Schedule,
         "world": World,
+        "free-run": FreeRun,
     },
     "circuit": {"ideal": Circuit, "physiological": PhysiologicalCircuit, "custom": CustomCircuit},
     "parts": {kind.__name__.lower(): kind for kind in PUBLIC_PARTS},
@@ -48,18 +47,8 @@ KINDS: dict[str, dict[str, type[Checked]]] = {
         "q-sampling": QSampling,
         "myopic-vpi": MyopicVPI,
     },
-    "interventions": {
-        "scale": Scale,
-        "stimulate": Stimulate,
-        "dopamine": Dopamine,
-        "delay": Delay,
-        "noise": Noise,
-        "depletion": Depletion,
-        "levodopa": Levodopa,
-        "deep-brain-stimulation": DeepBrainStimulation,
-    },
+    "interventions": INTERVENTIONS,  # a user's own join them as they are defined
 }
-_KIND_NAMES = {kind: name for section in KINDS.values() for name, kind in section.items()}
 _PLAIN = {"learner": Learner, "record": Recording}
 _LARGEST_FILE = 1_000_000
 _DEEPEST = 20
@@ -113,7 +102,7 @@ def to_experiment(config: Mapping[str, Any]) -> Experiment:
     task: Any = build_section("task", given.get("task", {}))
     learner = given.get("learner", {})
     if isinstance(learner, Mapping):
-        learner = {"rule": task._default_rule, **learner}
+        learner = {"rule": traits(task).default_rule, **learner}
     given |= {
         "task": task,
         "learner": learner if isinstance(learner, str) else build_section("learner", learner),
@@ -170,21 +159,30 @@ def _find_kind(section: str, table: Mapping[str, Any]) -> type[Checked]:
     kinds = KINDS[section]
     kind = table.get("kind", next(iter(kinds)))
     if not isinstance(kind, str) or kind not in kinds:
-        raise unknown(f"kind in [{section}]:", kind, kinds)
-    own = field_names(kinds[kind])
+        own = " A class of your own must be defined first, as by --plugin." * (
+            section == "interventions"
+        )
+        raise InputError(f"{unknown(f'kind in [{section}]:', kind, kinds)}{own}")
+    own_fields = field_names(kinds[kind])
     for key, other in product(table, kinds):
-        if key not in own and key in field_names(kinds[other]):
+        if key not in own_fields and key in field_names(kinds[other]):
             raise InputError(f"[{section}] of kind {kind!r} has no {key!r}. Set kind = {other!r}.")
-    check_keys(table, ["kind", *own], f"[{section}]")
+    check_keys(table, ["kind", *own_fields], f"[{section}]")
     return kinds[kind]
+
+
+def _name_of(kind: type) -> str | None:
+    return next((x for section in KINDS.values() for x, y in section.items() if y is kind), None)
 
 
 def to_table(value: Any) -> Any:
     """The inverse of `to_experiment`, for any parameters."""
     if isinstance(value, Checked):
-        kind, table = type(value), {}
-        if kind in _KIND_NAMES or not kind.__module__.startswith("pwrl."):
-            table["kind"] = _KIND_NAMES.get(kind, kind)
+        kind, table = type(value), Table()
+        if not kind.__module__.startswith("pwrl."):
+            table["kind"] = kind  # the class itself, so that it can travel to a worker
+        elif name := _name_of(kind):
+            table["kind"] = name
         # A field that the user declared is theirs, and comes back as the very type it was.
         ours = next(x for x in kind.__mro__ if x.__module__.startswith("pwrl."))
         known = field_names(ours)
@@ -195,13 +193,3 @@ def to_table(value: Any) -> Any:
     if isinstance(value, tuple | list | range):
         return [item if type(item) is float else to_table(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def describe_as_json(description: Description) -> str:
-    """Every part of a circuit as it ran, but for the contents of the task's tables."""
-    parts = [
-        {"kind": type(part).__name__.lower()}
-        | {x.name: getattr(part, x.name) for x in dataclass_fields(part) if x.compare}
-        for part in description.parts
-    ]
-    return json.dumps({"dt": description.dt, "parts": parts})

@@ -1,27 +1,29 @@
 """One simulation, fully specified, and its translation for each engine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from pwrl._designs import Arrays, Design
 from pwrl._fields import REQUIRED, Checked, instance, number, one_of, several
-from pwrl._streams import MAX_SEED, Party, Streams
+from pwrl._streams import MAX_SEED, Cohort, Streams
 from pwrl.circuit.backend.runner import Runner
-from pwrl.circuit.description.description import Description
-from pwrl.circuit.interventions import Intervention, switches
+from pwrl.circuit.description.parts import Input
+from pwrl.circuit.interventions import BaseIntervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, unknown
+from pwrl.experiments.running.preparation import Preparation
 from pwrl.experiments.tables.sheet import RESPELT, respelt
-from pwrl.experiments.tasks.task import Arrays, Task, check_draws
-from pwrl.learners.parameters import Learner, as_learner
-from pwrl.learners.policies import EpsilonGreedy, Policy, Softmax, handicaps
-from pwrl.learners.settings import Settings, complete
+from pwrl.experiments.tasks.task import Task, Traits, check_draws, traits
+from pwrl.learners.parameters import Learner, as_learner, complete
+from pwrl.learners.policies import EpsilonGreedy, Policy, Softmax, exploration_noise
+from pwrl.learners.settings import Settings
 
 ENGINES = ("circuit", "algorithm")
 # The per-trial variables that have a state axis, and so make up most of a result's size.
@@ -38,7 +40,7 @@ class Experiment(Checked):
     engine: str = one_of("circuit", ENGINES)
     policy: Policy = instance(EpsilonGreedy(), Policy, "a policy, such as pwrl.Softmax()")
     circuit: BaseCircuit = instance(Circuit(), BaseCircuit, A_CIRCUIT)
-    interventions: Sequence[Intervention] = several((), Intervention, "interventions")
+    interventions: Sequence[BaseIntervention] = several((), BaseIntervention, "interventions")
     record: Recording | None = instance(None, Recording, "a pwrl.Recording")
     keep: Sequence[str] = several(BULKY)
     subjects: int = number(1, 1, whole=True)
@@ -48,8 +50,14 @@ class Experiment(Checked):
         return name  # users know these as arguments and keys, not as this class's fields
 
     def _check(self) -> None:
-        object.__setattr__(self, "learner", as_learner(self.learner or self.task._default_rule))
-        self.task._check_reward_model(self.settings.reward_model)
+        object.__setattr__(self, "learner", as_learner(self.learner or self.traits.default_rule))
+        self.traits.check_reward_model(self.settings.reward_model)
+        if self.traits.free_run:
+            if self.engine == "algorithm":
+                raise InputError(
+                    "A FreeRun has nothing for the algorithm to learn. Simulate its circuit."
+                )
+            object.__setattr__(self, "record", self.record or Recording())
         for name in set(self.keep) - set(BULKY):
             raise unknown("variable to keep:", name, BULKY)
         if self.engine == "algorithm" and (self.interventions or self.record):
@@ -65,50 +73,55 @@ class Experiment(Checked):
         defaults = self.task.learner_defaults(self.learner.rule)
         return complete(self.learner, *self.task.shape[1:], **defaults)
 
-    def draw(self, party: Party, trials: range) -> Arrays:
+    @property
+    def traits(self) -> Traits:
+        return traits(self.task)
+
+    def draw(self, cohort: Cohort, trials: range) -> Arrays:
         """All that is random in some trials. Both engines get the same."""
-        task, streams, subjects = self.task, Streams(party.seed), party.subjects
-        draws = task.draw(streams, subjects, trials)
-        if not task._world:
+        task, streams, subjects = self.task, Streams(cohort.seed), cohort.subjects
+        draws, design = task.draw(streams, subjects, trials), self.traits
+        if design.free_run:
+            return draws
+        if not design.world:
             draws = check_draws(task, draws, (len(subjects), len(trials)))
-        if task._chooses:
-            return draws | {"lots": streams.uniform("policy", subjects, trials, task.shape[2] + 1)}
+        if design.chooses:
+            n_draws = task.shape[2] + 1
+            return draws | {"policy_draws": streams.uniform("policy", subjects, trials, n_draws)}
         draws["action"] = np.zeros((len(subjects), len(trials)), np.int32)
-        return draws | ({} if task._world else {"reward": draws["payoff"][..., 0]})
+        return draws | ({} if design.world else {"reward": draws["payoff"][..., 0]})
 
-    def feed(self, party: Party, trials: range) -> Arrays:
-        """The draws as the circuit takes them."""
-        draws, lead = self.draw(party, trials), (len(party.subjects), len(trials))
-        if self.task._chooses:
-            offered = draws.get("offered")
-            draws["handicap"] = handicaps(self.policy, draws["lots"], offered)
-            draws["offered"] = np.ones(draws["handicap"].shape) if offered is None else offered
-        labels = self.task.trial_labels(trials)
-        numbers = np.broadcast_to(trials, lead)
-        draws |= switches(self.interventions, numbers, np.asarray("" if labels is None else labels))
-        return draws | {"reward_shown": draws.get("feedback", np.ones(lead))}
-
-    def describe(self) -> Description:
-        task, policy = self.task, self.policy
+    def prepare(self) -> Preparation:
+        design, policy = self.traits, self.policy
         is_steady = isinstance(policy, EpsilonGreedy) and not policy.decay
-        if task._chooses and not (is_steady or isinstance(policy, Softmax)):
+        if design.chooses and not (is_steady or isinstance(policy, Softmax)):
             raise InputError(
                 f"The circuit cannot follow {policy}, only Softmax and EpsilonGreedy without "
                 "decay. Use the algorithm engine."
             )
-        beta = policy.beta if isinstance(policy, Softmax) else None
-        setting = Setting(vars(self.settings), task._chooses, task._evidence, task._world, beta)
-        return self.circuit._describe(setting, self.interventions)
+        setting = Setting(
+            **{x.name: getattr(design, x.name) for x in fields(Design)},
+            learner=vars(self.settings),
+            beta=policy.beta if isinstance(policy, Softmax) else None,
+        )
+        return Preparation(self.circuit, setting, self.interventions, self._for_a_circuit)
 
     def runner(self, seeds: Sequence[int] = ()) -> Runner:
-        circuit = self.circuit
-        options = (
-            self.record,
-            circuit.layout,
-            circuit.target,
-            circuit._is_untried(self.interventions),
-        )
-        return Runner(self.describe(), self.subjects, seeds or [self.seed], *options)
+        return self.prepare().runner(self.subjects, seeds or [self.seed], self.record)
+
+    def _for_a_circuit(self, cohort: Cohort, trials: range) -> tuple[Arrays, np.ndarray]:
+        draws, lead = self.draw(cohort, trials), (len(cohort.subjects), len(trials))
+        if self.traits.chooses:
+            offered = draws.get("offered")
+            noise = draws["exploration_noise"] = exploration_noise(
+                self.policy, draws["policy_draws"], offered
+            )
+            draws["offered"] = np.ones(noise.shape) if offered is None else offered
+        if any(type(part) is Input for part in self.circuit.added):
+            for name, values in (getattr(self.task, "inputs", None) or {}).items():
+                draws.setdefault(name, np.broadcast_to(values, (*lead, *np.shape(values))))
+        labels = self.task.trial_labels(trials)
+        return draws, np.asarray("" if labels is None else labels)
 
 
 def check_design(parts: Sequence[object], n_trials: int, labels: np.ndarray | None) -> None:

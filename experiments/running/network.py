@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pwrl.circuit.description.parts import PUBLIC_PARTS, Population
-from pwrl.circuit.interventions import Intervention
+from pwrl.circuit.description.parts import PUBLIC_PARTS, Input, Population
+from pwrl.circuit.interventions import BaseIntervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.experiments.running.experiment import BULKY, Experiment
@@ -42,7 +42,10 @@ def describe(
 
     They are frozen dataclasses: change one with `dataclasses.replace`, and `circuit.replace` it.
     """
-    parts = Experiment(task, learner, circuit=circuit).describe().named
+    d = Experiment(task, learner, circuit=circuit).prepare().description
+    parts = {
+        name: x for name, x in d.named.items() if not (isinstance(x, Input) and name in d.given)
+    }
     return {name: part for name, part in parts.items() if isinstance(part, PUBLIC_PARTS)}
 
 
@@ -52,7 +55,7 @@ def build_network(
     *,
     policy: Policy = EpsilonGreedy(),
     circuit: BaseCircuit = Circuit(),
-    interventions: Sequence[Intervention] = (),
+    interventions: Sequence[BaseIntervention] = (),
     subjects: int = 1,
     seed: int = 0,
 ) -> CircuitNetwork:
@@ -67,8 +70,9 @@ def build_network(
 
     arguments = (policy, circuit, interventions, None, BULKY, subjects, seed)
     experiment = Experiment(task, learner, "circuit", *arguments)
-    description, n_trials = experiment.describe(), task.shape[0]
-    wiring = wire_live(description, experiment.feed, subjects, n_trials, seed)
+    preparation, n_trials = experiment.prepare(), task.shape[0]
+    description = preparation.description
+    wiring = wire_live(description, preparation.feed, subjects, n_trials, seed)
     trial = description.trial_steps * wiring.step
     return CircuitNetwork(
         wiring.network, trial, n_trials * trial + wiring.step, wiring, description

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pwrl._fields import field_names
+from pwrl.circuit.models.ideal import Circuit
 from pwrl.errors import InputError
+from pwrl.experiments.running.config import KINDS
 
 Table = dict[str, Any]
 
@@ -38,20 +41,23 @@ def axis_labels(values: list[Any]) -> list[Any]:
 
 
 def assign(config: Table, path: str, value: Any) -> None:
-    """Set what a path names. "circuit.NAME.weight" is a field of one of a circuit's own parts."""
+    """Set what a path names. "circuit.NAME.weight" is a field of one of a circuit's parts."""
     *sections, key = path.split(".")
     table: Any = config
     try:
+        if sections[:1] == ["circuit"]:
+            config["circuit"] = circuit = config.get("circuit") or {}
+            name = [*sections, key][1]
+            # A phase is a field and a part too, as in circuit.hold and circuit.hold.duration.
+            is_field = len(sections) == 1 or name in ("added", "replaced", "changes")
+            if not (is_field and name in _circuit_fields(circuit)):
+                return _assign_to_part(circuit, path.removeprefix("circuit."), value)
         for section in sections:
             if isinstance(table, list):
                 table = table[int(section)]
-            elif part := _own_part(table, section, key):
-                table = part
             else:
                 given = table.get(section) or {}
                 table[section] = table = {"rule": given} if isinstance(given, str) else given
-        if key not in table and (part := _own_part(table, key, "value")):
-            table, key = part, "value"
         table[key] = value
     except (ValueError, IndexError, TypeError, AttributeError) as error:
         raise InputError(
@@ -59,10 +65,26 @@ def assign(config: Table, path: str, value: Any) -> None:
         ) from error
 
 
+def _circuit_fields(circuit: Table) -> list[str]:
+    kind = circuit.get("kind", "ideal")
+    return [
+        "kind",
+        *field_names(KINDS["circuit"].get(kind, kind if isinstance(kind, type) else Circuit)),
+    ]
+
+
+def _assign_to_part(circuit: Table, path: str, value: Any) -> None:
+    name, _, field = path.partition(".")
+    if (part := _own_part(circuit, name, field or "value")) and (field or "value") in part:
+        part[field or "value"] = value
+    else:
+        circuit["changes"] = {**(circuit.get("changes") or {}), path: value}
+
+
 def _own_part(table: Table, name: str, field: str) -> Table | None:
     """The part of that name; of a phase and a population that share it, the one with the field."""
     parts = (*table.get("added", ()), *table.get("replaced", ()))
-    named = [x for x in parts if name == x.get("name", f"{x.get('source')}->{x.get('target')}")]
+    named = [x for x in parts if name == (x.get("name") or f"{x.get('source')}->{x.get('target')}")]
     return max(named, key=lambda part: field in part, default=None)
 
 

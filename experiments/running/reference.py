@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pwrl._streams import Party, side_by_side
-from pwrl.circuit.models.setting import Evidence
+from pwrl._designs import Arrays, Evidence
+from pwrl._streams import Cohort, side_by_side
 from pwrl.experiments.running.experiment import Experiment
-from pwrl.experiments.tasks.task import Arrays
+from pwrl.experiments.tasks import episodic
 from pwrl.learners import updates
 from pwrl.learners.policies import choose
-from pwrl.learners.rule import Rule, Successor
+from pwrl.learners.rule import Rule, Successor, action_values, learn
 from pwrl.learners.rules import make_agent
 
 NEAR_TIE = 1e-3  # a lead in log odds, or in units of reward, too small to tell two answers apart
@@ -21,36 +21,36 @@ _NUMBERS_AT_ONCE = 1_000_000
 
 
 def run_trials(
-    experiment: Experiment, parties: list[Party], leader: Arrays | None = None
+    experiment: Experiment, cohorts: list[Cohort], leader: Arrays | None = None
 ) -> Iterator[Arrays]:
     """Yield each trial's variables, with a leading subject axis. The next trial reuses `q`.
 
     With a `leader`, the subjects take its actions, so they have its experience; `own_action` then
     tells what they would have chosen. They see its evidence where it is `led`, or in a near-tie.
     """
-    agent = make_agent(experiment.settings, parties[-1].places.stop)
-    run = _walk if experiment.task._world else _play
-    for trial in run(experiment, agent, _draws(experiment, parties, leader or {})):
+    agent = make_agent(experiment.settings, cohorts[-1].places.stop)
+    run = _walk if experiment.traits.world else _play
+    for trial in run(experiment, agent, _draws(experiment, cohorts, leader or {})):
         trial["q"] = agent.q
         if agent.learns_variance:
             trial["variance"] = agent.variance
         yield trial
 
 
-def _draws(experiment: Experiment, parties: list[Party], leader: Arrays) -> Iterator[Arrays]:
+def _draws(experiment: Experiment, cohorts: list[Cohort], leader: Arrays) -> Iterator[Arrays]:
     everything = range(experiment.task.shape[0])
-    subjects = [subject for party in parties for subject in party.subjects]
-    one_trial = experiment.draw(replace(parties[0], subjects=range(1)), range(1))
+    subjects = [subject for cohort in cohorts for subject in cohort.subjects]
+    one_trial = experiment.draw(replace(cohorts[0], subjects=range(1)), range(1))
     per_trial = len(subjects) * sum(values.size for values in one_trial.values())
     length = np.clip(_NUMBERS_AT_ONCE // per_trial, 1, 256)
     for start in everything[::length]:
         trials = everything[start : start + length]
-        block = side_by_side(experiment.draw(party, trials) for party in parties)
+        block = side_by_side(experiment.draw(cohort, trials) for cohort in cohorts)
         for name, values in leader.items():
             # Past the end of the leader's last episode, any action will do.
             led = values[np.ix_(subjects, np.minimum(trials, values.shape[1] - 1))]
             block[f"leader_{name}"] = np.maximum(led, 0)
-        if evidence := experiment.task._evidence:
+        if evidence := experiment.traits.evidence:
             block |= _accumulate(evidence, block)
         for offset in range(len(trials)):
             yield {name: values[:, offset] for name, values in block.items()}
@@ -82,10 +82,12 @@ def _accumulate(evidence: Evidence, block: Arrays) -> Arrays:
 def _act(
     experiment: Experiment, agent: Rule, prior: np.ndarray, draws: Arrays, episode: np.ndarray
 ) -> Arrays:
-    if not experiment.task._chooses:
+    if "policy_draws" not in draws:
         return {"action": draws["action"]}
-    values = agent._action_values(prior)
-    action, margin = choose(experiment.policy, values, draws["lots"], episode, draws.get("offered"))
+    values = action_values(agent, prior)
+    action, margin = choose(
+        experiment.policy, values, draws["policy_draws"], episode, draws.get("offered")
+    )
     if "leader_action" not in draws:
         return {"action": action}
     best = np.where(draws.get("offered", True), values[0], -np.inf).max(-1)
@@ -106,7 +108,7 @@ def _play(experiment: Experiment, agent: Rule, all_draws: Iterator[Arrays]) -> I
         trial |= _act(experiment, agent, trial["prior"], trial, np.array(episode))
         trial["reward"] = trial["payoff"][everyone, trial["action"]]
         experience = (trial["prior"], trial["action"], trial["reward"])
-        learned = agent._learn(*experience, None, trial.get("feedback"))
+        learned = learn(agent, *experience, None, trial.get("feedback"))
         trial["posterior"], trial["prediction_error"] = learned
         yield trial
 
@@ -114,17 +116,18 @@ def _play(experiment: Experiment, agent: Rule, all_draws: Iterator[Arrays]) -> I
 def _walk(experiment: Experiment, agent: Rule, all_draws: Iterator[Arrays]) -> Iterator[Arrays]:
     """Moves in a world. A subject that has done its episodes walks on until all have."""
     task: Any = experiment.task
+    world: Any = experiment.traits.world
     episode, moves, cell = np.zeros((3, len(agent.q)), int)
     over, prior = np.ones(len(cell), bool), np.zeros(agent.q.shape[:2])
     for draws in all_draws:
         if over.any():
-            first, _, belief = task._begin(draws["start_draw"])
+            first, _, belief = episodic.begin(world, draws["start_draw"])
             cell, prior = np.where(over, first, cell), np.where(over[:, None], belief, prior)
         move = {"episode": episode, "cell": cell, "prior": prior}
         move |= _act(experiment, agent, prior, draws, episode)
-        move |= task._move(cell, prior, move["action"], draws)
+        move |= episodic.move(world, cell, prior, move["action"], draws)
         successor = Successor(move["next_prior"], move["terminated"], task.gamma)
-        learned = agent._learn(prior, move["action"], move["reward"], successor)
+        learned = learn(agent, prior, move["action"], move["reward"], successor)
         move["posterior"], move["prediction_error"] = learned
         over = move["over"] = move["terminated"] | (moves + 1 == task.max_moves)
         yield move

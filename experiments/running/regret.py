@@ -9,7 +9,8 @@ from pwrl._fields import check_instance
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.config import to_experiment
 from pwrl.experiments.running.points import as_simulation
-from pwrl.experiments.tasks.gridworld import CLIFF_WORLD, Gridworld
+from pwrl.experiments.tasks.gridworld import CLIFF_WORLD, Gridworld, grid_of
+from pwrl.experiments.tasks.task import traits
 
 ACCOUNTINGS = ("correct", "article")
 _ARTICLE_DANGERS = [11, 21]  # the only cells that the article counts as dangerous
@@ -45,9 +46,11 @@ def regret(result: xr.Dataset, *, accounting: str = "correct") -> xr.DataArray:
 
 def best_return(task: Gridworld) -> float:
     """The most that an agent who knows its cell can expect within `max_moves`."""
-    grid, value = task._grid, np.zeros(task.shape[1])
+    grid, value = grid_of(task), np.zeros(task.shape[1])
+    world = traits(task).world
+    assert world
     for _ in range(task.max_moves):
-        value = (task._world.transitions @ (grid.reward_mean + value * ~grid.terminal)).max(0)
+        value = (world.transitions @ (grid.reward_mean + value * ~grid.terminal)).max(0)
     return float(value[grid.start])
 
 
@@ -55,7 +58,7 @@ def booked_rewards(task: Gridworld, accounting: str) -> np.ndarray:
     """What an accounting books for entering each cell."""
     if accounting not in ACCOUNTINGS:
         raise unknown("accounting", accounting, ACCOUNTINGS)
-    means = task._grid.reward_mean
+    means = grid_of(task).reward_mean
     if accounting == "correct":
         return means
     if task.cells or "".join(task.map.split()) != "".join(CLIFF_WORLD.split()):

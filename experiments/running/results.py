@@ -16,6 +16,7 @@ import xarray as xr
 from pwrl._fields import check_instance
 from pwrl._fingerprint import fingerprint, package_digest
 from pwrl._system import PathLike, atomic, read_sealed, write_sealed
+from pwrl.circuit.interventions import BaseIntervention, kind_name
 from pwrl.errors import InputError
 
 FORMAT_VERSION = 3
@@ -38,6 +39,8 @@ def stamp(result: xr.Dataset, kind: str, parameters: dict[str, Any], **more: Any
 
 
 def _as_json(value: Any) -> Any:
+    if isinstance(value, type) and issubclass(value, BaseIntervention):
+        return kind_name(value)
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 

@@ -8,21 +8,24 @@ from itertools import islice
 import numpy as np
 import xarray as xr
 
+from pwrl._designs import Arrays
 from pwrl._streams import batches
 from pwrl._system import count_workers, progress_bar, require_memory
 from pwrl.circuit.backend.runner import Chunk, Runner, widest_batch
-from pwrl.circuit.interventions import Intervention
-from pwrl.circuit.models.base import BaseCircuit
+from pwrl.circuit.description.storage import to_json
+from pwrl.circuit.interventions import BaseIntervention
+from pwrl.circuit.models.base import BaseCircuit, is_edited, is_exact
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError
 from pwrl.experiments.running.collector import Collector, own_variables, result_bytes
-from pwrl.experiments.running.config import describe_as_json, to_table
+from pwrl.experiments.running.config import to_table
 from pwrl.experiments.running.experiment import BULKY, Experiment
-from pwrl.experiments.running.range_report import RangeReport, notify, warn_if_sensitive
+from pwrl.experiments.running.preparation import Preparation
+from pwrl.experiments.running.range_report import notify, warn_if_sensitive
 from pwrl.experiments.running.reference import run_trials
 from pwrl.experiments.running.results import stamp
-from pwrl.experiments.tasks.task import Arrays, Task
+from pwrl.experiments.tasks.task import Task
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import EpsilonGreedy, Policy
 from pwrl.learners.rule import OVERFLOW
@@ -41,7 +44,7 @@ def simulate(
     engine: str = "circuit",
     policy: Policy = EpsilonGreedy(),
     circuit: BaseCircuit = Circuit(),
-    interventions: Sequence[Intervention] = (),
+    interventions: Sequence[BaseIntervention] = (),
     record: Recording | None = None,
     keep: Sequence[str] = BULKY,
     subjects: int = 1,
@@ -62,7 +65,7 @@ def simulate(
 def estimate_bytes(experiment: Experiment, runner: Runner | None = None) -> int:
     """The size of the result, with recorded rates and a circuit's own read-outs."""
     if not runner and (
-        experiment.record or experiment.circuit._is_edited or not experiment.circuit._is_exact
+        experiment.record or is_edited(experiment.circuit) or not is_exact(experiment.circuit)
     ):
         runner = experiment.runner() if experiment.engine == "circuit" else None
     if not runner:
@@ -77,7 +80,9 @@ def estimate_bytes(experiment: Experiment, runner: Runner | None = None) -> int:
 def seeds_at_once(experiment: Experiment) -> int:
     """How many seeds are quicker side by side than apart."""
     is_circuit = experiment.engine == "circuit"
-    width = widest_batch(experiment.describe()) if is_circuit else _REFERENCE_SUBJECTS // 4
+    width = (
+        widest_batch(experiment.prepare().description) if is_circuit else _REFERENCE_SUBJECTS // 4
+    )
     return max(1, width // experiment.subjects)
 
 
@@ -98,7 +103,10 @@ def run_seeds(
     leader: Arrays | None = None,
 ) -> list[xr.Dataset]:
     """The experiment's result under each of some seeds, which run side by side."""
-    runner = experiment.runner(seeds) if experiment.engine == "circuit" else None
+    preparation = experiment.prepare() if experiment.engine == "circuit" else None
+    runner = (
+        preparation.runner(experiment.subjects, seeds, experiment.record) if preparation else None
+    )
     require_memory(len(seeds) * estimate_bytes(experiment, runner), MEMORY_REMEDY)
     own = own_variables(runner, experiment.keep) if runner else {}
     collectors = {seed: Collector(experiment, own) for seed in seeds}
@@ -109,8 +117,10 @@ def run_seeds(
             bar.update(len(subjects) * len(trials))
             return collectors[seed].add(subjects, trials, values)
 
-        if runner:
-            extras = _run_circuit(experiment, seeds, runner, sink, count_workers(workers))
+        if preparation and runner:
+            extras = _run_circuit(
+                experiment, seeds, preparation, runner, sink, count_workers(workers)
+            )
         else:
             with np.errstate(all="ignore"):
                 _run_algorithm(experiment, seeds, sink, [*collectors[seeds[0]].wanted, "q"], leader)
@@ -131,11 +141,11 @@ def _run_algorithm(
     leader: Arrays | None,
 ) -> None:
     """Hand the reference's trials to `sink` in chunks, as the circuit does."""
-    for parties in batches(seeds, range(experiment.subjects), _REFERENCE_SUBJECTS):
-        subjects = [subject for party in parties for subject in party.subjects]
+    for cohorts in batches(seeds, range(experiment.subjects), _REFERENCE_SUBJECTS):
+        subjects = [subject for cohort in cohorts for subject in cohort.subjects]
         trials = (
             {name: np.array(trial[name]) for name in wanted if name in trial}
-            for trial in run_trials(experiment, parties, leader)
+            for trial in run_trials(experiment, cohorts, leader)
         )
         length = np.clip(_REFERENCE_VALUES // (len(subjects) * experiment.settings.q0.size), 1, 512)
         done = 0
@@ -144,34 +154,40 @@ def _run_algorithm(
             if not np.isfinite(values["q"][:, -1]).all():
                 trial, lane = np.argwhere(~np.isfinite(values["q"]).all((2, 3)).T)[0]
                 raise InputError(f"Trial {done + trial} of subject {subjects[lane]}: {OVERFLOW}")
-            for party in parties:
-                own = {name: x[party.places] for name, x in values.items()}
-                sink(party.seed, party.subjects, range(done, done + len(chunk)), own)
+            for cohort in cohorts:
+                own = {name: x[cohort.places] for name, x in values.items()}
+                sink(cohort.seed, cohort.subjects, range(done, done + len(chunk)), own)
             done += len(chunk)
 
 
 def _run_circuit(
-    experiment: Experiment, seeds: Sequence[int], runner: Runner, sink: Sink, workers: int
+    experiment: Experiment,
+    seeds: Sequence[int],
+    preparation: Preparation,
+    runner: Runner,
+    sink: Sink,
+    workers: int,
 ) -> list[xr.Dataset]:
     """Run the circuit into `sink`. Return each seed's rates, and what else there is to say."""
     task, shapes = experiment.task, runner.rate_shapes()
     warn_if_sensitive(experiment.settings, experiment.circuit)
     recorded = sorted(set(experiment.record.trials)) if experiment.record else []
     rates = {seed: {name: np.full(x, np.nan) for name, x in shapes.items()} for seed in seeds}
-    refuses = experiment.circuit._refuses_faults(experiment.interventions)
-    reports = {seed: RangeReport(refuses) for seed in seeds}
+    reports, design = {seed: preparation.report() for seed in seeds}, experiment.traits
+    own_inputs = {part.name for part in preparation.own_inputs}
 
     def store(chunk: Chunk) -> bool:
-        happened = task._happened(chunk.values)
+        happened = design.happened(chunk.values)
         for name, values in chunk.rates.items():
             subject, trial = np.nonzero(np.ones(values.shape[:2]) if happened is None else happened)
             places = chunk.subjects.start + subject, np.searchsorted(recorded, chunk.trials)[trial]
             rates[chunk.seed][name][places] = values[subject, trial]
         in_range = reports[chunk.seed].add(chunk, happened)
-        return sink(chunk.seed, chunk.subjects, chunk.trials, chunk.values | {"in_range": in_range})
+        kept = {x: y for x, y in chunk.values.items() if x not in own_inputs}
+        return sink(chunk.seed, chunk.subjects, chunk.trials, kept | {"in_range": in_range})
 
-    runner.run(experiment.feed, task.shape[0], store, workers, open_ended=bool(task._world))
-    description = describe_as_json(runner.description)
+    runner.run(preparation.feed, task.shape[0], store, workers, open_ended=bool(design.world))
+    description = to_json(runner.description)
     return [
         _label_rates(runner, rates[seed], recorded).assign_attrs(
             description=description, **reports[seed].attributes()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pwrl.circuit.models.base import is_exact
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.reference import NEAR_TIE
 from pwrl.learners.policies import Softmax
@@ -36,8 +37,8 @@ def judge(experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset) ->
         facts["near_tie_share"] = float(1 - clear.mean())
         facts["clear_choices_that_differ"] = int((clear & ~same).sum())
 
-    if experiment.circuit._is_exact:
-        belief_bound, value_bound = experiment.task._tolerances
+    if is_exact(experiment.circuit):
+        belief_bound, value_bound = experiment.traits.tolerances
         agrees = {
             "posterior": facts["max_posterior_error"] <= belief_bound,
             "prior": largest("prior") <= belief_bound,
@@ -61,7 +62,7 @@ def _agrees_on_average(
 ) -> dict[str, bool]:
     """A noisy circuit is held to typical errors, and to shares and means within sampling error."""
     task, settings = experiment.task, experiment.settings
-    belief_bound, value_bound = task._typical_tolerances
+    belief_bound, value_bound = experiment.traits.typical_tolerances
     if settings.reward_model == "bernoulli":
         belief_bound, value_bound = _BERNOULLI_TOLERANCES
     agrees = {
@@ -102,7 +103,7 @@ def _typical_errors(experiment: Experiment, circuit: xr.Dataset, algorithm: xr.D
             (circuit[name].to_numpy()[subject] - algorithm[name].to_numpy()[subject])[real]
             for name in ("posterior", "q")
         )
-        if experiment.task._world:
+        if experiment.traits.world:
             moves = (circuit[name].to_numpy()[subject][real] for name in ("cell", "choice"))
             visits = np.zeros(q.shape, bool)
             visits[np.arange(len(q)), *moves] = True

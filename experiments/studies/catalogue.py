@@ -29,13 +29,19 @@ class Study:
     """`run` returns the result, or a dict of results if the same runs serve several figures."""
 
     about: str
+    drawing: str  # a function in pwrl.figures, which this package must not import
     run: Callable[[Bench], Any]
     claims: Callable[[xr.Dataset], list[Claim]] | None = None
 
 
 def _final_estimates(rule: str) -> Study:
     about = f"final values of {rule} over rho"
-    return Study(about, partial(learning.final_estimates, rule), learning.final_estimate_claims)
+    return Study(
+        about,
+        "larsen.final_estimates",
+        partial(learning.final_estimates, rule),
+        learning.final_estimate_claims,
+    )
 
 
 STUDIES = {
@@ -43,73 +49,137 @@ STUDIES = {
     "larsen-2": _final_estimates("confidence-weighted"),
     "larsen-3": _final_estimates("pwrl"),
     "larsen-4": Study(
-        "values through a switch", learning.switching_runs, learning.switching_claims
+        "values through a switch",
+        "larsen.switching_runs",
+        learning.switching_runs,
+        learning.switching_claims,
     ),
     "larsen-5": Study(
-        "share of runs that end correct", learning.share_correct, learning.share_correct_claims
+        "share of runs that end correct",
+        "larsen.share_correct",
+        learning.share_correct,
+        learning.share_correct_claims,
     ),
     "larsen-6": Study(
-        "the circuit and one trial in it", mechanism.one_trial, mechanism.one_trial_claims
+        "the circuit and one trial in it",
+        "diagram.circuit_and_trial",
+        mechanism.one_trial,
+        mechanism.one_trial_claims,
     ),
     "larsen-7": Study(
-        "the expected KL divergence", mechanism.landscape, mechanism.landscape_claims
+        "the expected KL divergence",
+        "larsen.landscape",
+        mechanism.landscape,
+        mechanism.landscape_claims,
     ),
     "online-em": Study(
-        "online EM leaving the valid range", learning.online_em, learning.online_em_claims
+        "online EM leaving the valid range",
+        "larsen.online_em",
+        learning.online_em,
+        learning.online_em_claims,
     ),
     "switch-detection": Study(
         "the cumulative-sum detector and its rivals",
+        "larsen.switch_detection",
         learning.switch_detection,
         learning.switch_detection_claims,
     ),
-    "normality": Study("when returns are normal", ideas.normality, ideas.normality_claims),
+    "normality": Study(
+        "when returns are normal", "da_silva.normality", ideas.normality, ideas.normality_claims
+    ),
     "constant-alpha": Study(
         "a constant learning rate, read as Bayes' rule",
+        "da_silva.constant_alpha",
         ideas.constant_alpha,
         ideas.constant_alpha_claims,
     ),
     "exploration": Study(
-        "four policies, and implicit epsilon", ideas.exploration, ideas.exploration_claims
+        "four policies, and implicit epsilon",
+        "da_silva.exploration",
+        ideas.exploration,
+        ideas.exploration_claims,
     ),
     "q-distributions": Study(
-        "learned distributions against Q*", world.sampling_runs, world.distribution_claims
+        "learned distributions against Q*",
+        "da_silva.q_distributions",
+        world.sampling_runs,
+        world.distribution_claims,
     ),
     "visits": Study(
-        "where an optimal and an anchored run go", world.sampling_runs, world.visit_claims
+        "where an optimal and an anchored run go",
+        "da_silva.visits",
+        world.sampling_runs,
+        world.visit_claims,
     ),
     "critical-state": Study(
         "values at the critical state; the forced move down",
+        "da_silva.critical_state",
         world.sampling_runs,
         world.critical_claims,
     ),
-    "regret": Study("cumulative regret of five policies", world.regret, world.regret_claims),
+    "regret": Study(
+        "cumulative regret of five policies", "da_silva.regret", world.regret, world.regret_claims
+    ),
     "gridworld-values": Study(
-        "value error and return under a noisy cue", world.gridworld_values, world.gridworld_claims
+        "value error and return under a noisy cue",
+        "da_silva.gridworld_values",
+        world.gridworld_values,
+        world.gridworld_claims,
     ),
-    "lesions": Study("each nucleus weakened in turn", perturbations.lesions),
-    "dopamine": Study("scaled, asymmetric, offset and shared dopamine", perturbations.dopamine),
-    "beta": Study("STN-GP oscillations, and learning under them", perturbations.beta),
-    "noise": Study("agreement under noise, mismatch, haste and long steps", perturbations.noise),
-    "evidence": Study("accumulation against the sequential test", decisions.evidence),
-    "reaction-times": Study("accuracy and time beside two monkeys'", decisions.reaction_times),
+    "lesions": Study("each nucleus weakened in turn", "laboratory.lesions", perturbations.lesions),
+    "dopamine": Study(
+        "scaled, asymmetric, offset and shared dopamine",
+        "laboratory.dopamine",
+        perturbations.dopamine,
+    ),
+    "beta": Study(
+        "STN-GP oscillations, and learning under them", "laboratory.beta", perturbations.beta
+    ),
+    "noise": Study(
+        "agreement under noise, mismatch, haste and long steps",
+        "laboratory.noise",
+        perturbations.noise,
+    ),
+    "evidence": Study(
+        "accumulation against the sequential test", "laboratory.evidence", decisions.evidence
+    ),
+    "reaction-times": Study(
+        "accuracy and time beside two monkeys'",
+        "laboratory.reaction_times",
+        decisions.reaction_times,
+    ),
     "confidence-dopamine": Study(
-        "dopamine by stimulus strength beside mice's", decisions.confidence_dopamine
+        "dopamine by stimulus strength beside mice's",
+        "laboratory.confidence_dopamine",
+        decisions.confidence_dopamine,
     ),
-    "physiology": Study("every nucleus in Hz beside recorded rates", physiology.physiology),
+    "physiology": Study(
+        "every nucleus in Hz beside recorded rates", "clinic.physiology", physiology.physiology
+    ),
     "robustness": Study(
-        "both circuits under delay, mismatch, noise and lesions", physiology.robustness
+        "both circuits under delay, mismatch, noise and lesions",
+        "clinic.robustness",
+        physiology.robustness,
     ),
     "parkinson": Study(
-        "rates, rhythm and slowing under depletion and treatment", disease.parkinson
+        "rates, rhythm and slowing under depletion and treatment",
+        "clinic.parkinson",
+        disease.parkinson,
     ),
-    "conflict": Study("reaction times beside patients', off and on stimulation", disease.conflict),
+    "conflict": Study(
+        "reaction times beside patients', off and on stimulation",
+        "clinic.conflict",
+        disease.conflict,
+    ),
     "medication": Study(
-        "learning from gains and losses, and credit, in disease", disease.medication
+        "learning from gains and losses, and credit, in disease",
+        "clinic.medication",
+        disease.medication,
     ),
 }
 
 
-class Shelf:
+class SavedStudies:
     """The saved results in a folder that were made with given settings."""
 
     def __init__(self, folder: Path, quick: bool, seed: int, random_dots: Path | None) -> None:

@@ -11,7 +11,7 @@ from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.regret import best_return
 from pwrl.experiments.studies.bench import Bench, Claim, show_share
 from pwrl.experiments.studies.walks import CRITICAL, DOWN, greedy_route, walk
-from pwrl.experiments.tasks.gridworld import Gridworld
+from pwrl.experiments.tasks.gridworld import Gridworld, grid_of
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling
 
@@ -63,7 +63,7 @@ def sampling_runs(bench: Bench) -> dict[str, xr.Dataset]:
         routes = [greedy_route(task, q, forced) for q in runs["q"].to_numpy()]
         padded = [np.pad(route, (0, task.max_moves + 1 - len(route)), "edge") for route in routes]
         runs[name] = (("run", "move"), padded)
-        runs[f"{name}_return"] = ("run", [task._grid.reward_mean[x[1:]].sum() for x in routes])
+        runs[f"{name}_return"] = ("run", [grid_of(task).reward_mean[x[1:]].sum() for x in routes])
 
     # Shown are the first optimal run and the first anchored one, at the critical state if any is.
     is_optimal = (runs["route_return"] == best_return(task)).to_numpy()
@@ -78,9 +78,11 @@ def sampling_runs(bench: Bench) -> dict[str, xr.Dataset]:
     visits = shown[["visits", "route"]].assign_attrs(
         episodes=task.episodes,
         final_returns=runs["route_return"].to_numpy(),
-        reached_goal=(task._grid.reward_mean[runs["route"][:, -1]] > 0).astype(int),
+        reached_goal=(grid_of(task).reward_mean[runs["route"][:, -1]] > 0).astype(int),
     )
-    critical = shown[["critical_q", "critical_sd"]].assign_coords(task._coordinates().coords)
+    critical = shown[["critical_q", "critical_sd"]].assign_coords(
+        grid_of(task).coordinates().coords
+    )
     critical.update(shown[["route", "forced_route"]].isel(run=1, drop=True))
     critical.attrs = {
         "runs": 2 * half,
@@ -95,7 +97,7 @@ def sampling_runs(bench: Bench) -> dict[str, xr.Dataset]:
 
 def _distributions(task: Gridworld, optimal_runs: xr.Dataset) -> xr.Dataset:
     """The first run's values beside Q*, and every run's error on and off its own route."""
-    grid, exact, q = task._grid, task.optimal_q(), optimal_runs["q"].to_numpy()
+    grid, exact, q = grid_of(task), task.optimal_q(), optimal_runs["q"].to_numpy()
     visited = (optimal_runs["route"].to_numpy()[..., None] == np.arange(len(exact))).any(1)
     is_taken = visited[..., None] & (q == q.max(-1, keepdims=True))
     error = np.where(grid.terminal[:, None], np.nan, np.abs(q - exact))

@@ -18,7 +18,7 @@ from pwrl.experiments.studies.bench import (
     show_share,
     with_interval,
 )
-from pwrl.experiments.tasks.bandits import Bandit, Switching
+from pwrl.experiments.tasks.bandits import Bandit, Switching, true_means
 from pwrl.learners.parameters import Learner
 from pwrl.learners.theory import fixed_point, mean_path
 
@@ -84,7 +84,7 @@ def final_estimate_claims(result: xr.Dataset) -> list[Claim]:
 
 
 def _theory(task: Bandit, learner: Learner) -> np.ndarray:
-    means = task._stages[task._stage_of(range(task.trials))][..., 0]
+    means = true_means(task)[..., 0]
     return mean_path(Experiment(task, learner).settings, means, task.rho)
 
 
@@ -122,7 +122,7 @@ def switching_claims(result: xr.Dataset) -> list[Claim]:
 
 def _ends_correct(q: Any, task: Bandit) -> Any:
     """The paper's criterion: the first state's value is nearer its own mean than the other's."""
-    own, other = task._stages[-1, :, 0]
+    own, other = true_means(task)[-1, :, 0]
     return np.abs(q - own) < np.abs(q - other)
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from pwrl.circuit.description.parts import Population, Projection
 from pwrl.circuit.interventions import Scale
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
@@ -28,19 +27,15 @@ def one_trial(bench: Bench) -> xr.Dataset:
     result = run[[f"{name}_rate" for name in _SHOWN]].drop_attrs()
     result.update(run[["prior", "posterior"]].sel(engine="algorithm", drop=True))
 
-    description = experiment.describe()
-    links = [
-        x for x in description.all(Projection).values() if x.target in description.all(Population)
-    ]
-    connections = zip(*((x.source, x.target, x._sign) for x in links), strict=True)
-    for name, column in zip(("source", "target", "sign"), connections, strict=True):
-        result[name] = ("projection", list(column))
-
     # Twice the pulse at the same weight: the circuit would otherwise halve the weight itself.
     longer, same_weight = Circuit(reward=2 * Circuit().reward), [Scale("likelihood", 2)]
     naive = run_both(replace(experiment, circuit=longer, interventions=same_weight, record=None))
     moved = np.diff(np.log(naive["posterior"] / naive["prior"])).ravel()
-    return result.assign_attrs(phases=run.attrs["phases"], times_counted=moved[0] / moved[1])
+    return result.assign_attrs(
+        phases=run.attrs["phases"],
+        description=run.attrs["description"],
+        times_counted=moved[0] / moved[1],
+    )
 
 
 def one_trial_claims(result: xr.Dataset) -> list[Claim]:

@@ -7,10 +7,9 @@ import xarray as xr
 
 from pwrl.circuit.description.parts import Parameter, Projection
 from pwrl.circuit.interventions import Delay, Noise, Scale
-from pwrl.circuit.models.ideal import Circuit
+from pwrl.circuit.models.ideal import LOOP, Circuit
 from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
-from pwrl.circuit.models.physiological.loop import DELAYS
-from pwrl.circuit.models.pieces import LOOP
+from pwrl.circuit.models.physiological.loop import PROJECTIONS
 from pwrl.circuit.recording import Recording
 from pwrl.experiments.running.analyses import aligned
 from pwrl.experiments.running.comparison import compare
@@ -74,7 +73,8 @@ def _ideal(factor: str, amount: float) -> dict[str, Any]:
     circuit = Circuit(check_range=False)
     changes: list[Any] = []
     if factor == "delay":
-        changes = [Delay(x.name, round(2 * amount * DELAYS[x.name]) / 2) for x in LOOP]
+        delays = {x.name: x.delay or 0 for x in PROJECTIONS}
+        changes = [Delay(x.name, round(2 * amount * delays[x.name]) / 2) for x in LOOP]
     if factor == "mismatch":
         weights = {x: f"{x.source}_{x.target}_weight" for x in LOOP}
         circuit = circuit.add(

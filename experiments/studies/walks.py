@@ -3,11 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from pwrl._streams import Party
+from pwrl._streams import Cohort
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.reference import run_trials
 from pwrl.experiments.running.regret import ACCOUNTINGS, best_return, booked_rewards
-from pwrl.experiments.tasks.gridworld import Gridworld
+from pwrl.experiments.tasks.gridworld import Gridworld, grid_of
 
 CRITICAL, DOWN = 10, 3
 
@@ -23,7 +23,7 @@ def walk(experiment: Experiment) -> xr.Dataset:
     critical = np.zeros((2, n_runs, task.episodes, shape[2]))
     final, late_q = np.zeros((2, *shape)), np.zeros(shape)
 
-    for move in run_trials(experiment, [Party(experiment.seed, range(n_runs), slice(0, n_runs))]):
+    for move in run_trials(experiment, [Cohort(experiment.seed, range(n_runs), slice(0, n_runs))]):
         runs = np.flatnonzero(move["episode"] < task.episodes)
         episode, reached = move["episode"][runs], move["next_cell"][runs]
         regret[runs, episode] -= booked[reached]
@@ -36,23 +36,27 @@ def walk(experiment: Experiment) -> xr.Dataset:
             late_q[run] += q * (done >= task.episodes // 2)
 
     by_state, by_episode = ("run", "state", "action"), ("run", "episode", "action")
-    return task._coordinates().assign(
-        regret=(("run", "episode", "accounting"), regret),
-        returns=(("run", "episode"), returns),
-        visits=(("run", "state"), visits),
-        q=(by_state, final[0]),
-        sd=(by_state, np.sqrt(final[1])),
-        late_q=(by_state, late_q / (task.episodes - task.episodes // 2)),
-        critical_q=(by_episode, critical[0]),
-        critical_sd=(by_episode, np.sqrt(critical[1])),
-        accounting=list(ACCOUNTINGS),
-        episode=np.arange(1, task.episodes + 1),
+    return (
+        grid_of(task)
+        .coordinates()
+        .assign(
+            regret=(("run", "episode", "accounting"), regret),
+            returns=(("run", "episode"), returns),
+            visits=(("run", "state"), visits),
+            q=(by_state, final[0]),
+            sd=(by_state, np.sqrt(final[1])),
+            late_q=(by_state, late_q / (task.episodes - task.episodes // 2)),
+            critical_q=(by_episode, critical[0]),
+            critical_sd=(by_episode, np.sqrt(critical[1])),
+            accounting=list(ACCOUNTINGS),
+            episode=np.arange(1, task.episodes + 1),
+        )
     )
 
 
 def greedy_route(task: Gridworld, q: np.ndarray, forced: bool = False) -> list[int]:
     """The cells that following `q` visits; if `forced`, moving down at the critical state."""
-    grid = task._grid
+    grid = grid_of(task)
     route = [grid.start]
     while len(route) <= task.max_moves and not grid.terminal[route[-1]]:
         is_forced = forced and route[-1] == CRITICAL and route.count(CRITICAL) == 1

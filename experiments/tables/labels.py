@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pwrl._designs import MAX_ACTIONS, MAX_STATES
 from pwrl.errors import InputError
 from pwrl.experiments.tables.sheet import RESPELT, Sheet, label, respelt
-from pwrl.experiments.tasks.task import MAX_ACTIONS, MAX_STATES
 
 _LIMITS = {"states": MAX_STATES, "actions": MAX_ACTIONS}
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pwrl._designs import MAX_STATES
 from pwrl._fields import check_number
 from pwrl.errors import InputError
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.labels import categories
 from pwrl.experiments.tables.perception import NOISE_BOUNDS, expected_belief, fit_noise
 from pwrl.experiments.tables.sheet import Sheet, label, plain
-from pwrl.experiments.tasks.task import MAX_STATES
 from pwrl.learners.theory import confusion
 
 _log = logging.getLogger("pwrl")

@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 import numpy as np
 import xarray as xr
 
+from pwrl._designs import MAX_ACTIONS, MAX_STATES, Arrays, Evidence
 from pwrl._fields import check_number, number, numbers, one_of
 from pwrl._streams import Streams
-from pwrl.circuit.models.setting import Evidence
 from pwrl.errors import InputError
-from pwrl.experiments.tasks.task import MAX_ACTIONS, MAX_STATES, Arrays, Task
+from pwrl.experiments.tasks.task import Task
 from pwrl.learners.rewards import REWARD_MODELS
 
 
@@ -90,11 +90,15 @@ class Drawn(Task):
         return {"true_state": state, "payoff": quantile(luck, means, np.array(self.sd**2))}
 
     def _annotations(self, result: xr.Dataset) -> xr.Dataset:
-        means = self._stages[self._stage_of(range(self.shape[0]))]
-        return xr.Dataset({"true_mean": (("trial", "state", "action"), means)})
+        return xr.Dataset({"true_mean": (("trial", "state", "action"), true_means(self))})
 
     def _annotation_bytes(self) -> int:
         return 8 * math.prod(self.shape)
+
+
+def true_means(task: Drawn) -> np.ndarray:
+    """With the axes (trial, state, action)."""
+    return task._stages[task._stage_of(range(task.shape[0]))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +165,7 @@ class Switching(Bandit):
     switches: Sequence[int] = numbers((500,), 1, whole=True)
     means_after: Any = numbers(None, depth=(2, 3))
 
-    _typical_tolerances: ClassVar[tuple[float, float]] = Task._typical_tolerances
+    _typical_tolerances: ClassVar[tuple[float, float]] = (0.03, 0.25)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,9 @@ import numpy as np
 from pwrl._streams import Streams
 from pwrl.errors import InputError
 from pwrl.experiments.tasks.bandits import Bandit, Switching
-from pwrl.experiments.tasks.episodic import Episodic
+from pwrl.experiments.tasks.episodic import Episodic, begin, move, name_draws
 from pwrl.experiments.tasks.gridworld import Gridworld
-from pwrl.experiments.tasks.task import Task
+from pwrl.experiments.tasks.task import Task, traits
 from pwrl.experiments.tasks.world import World
 
 Step = tuple[np.ndarray, float, bool, bool, dict[str, Any]]
@@ -78,26 +78,30 @@ class WorldEnv(_TaskEnv):
 
     _kind: type[Episodic] = World
 
+    @property
+    def _world(self) -> Any:
+        return traits(self.task).world
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        is_fixed = np.count_nonzero(self.task._world.start_prior) == 1
-        self._cell, cue, self._belief = self.task._begin(
-            np.zeros(1) if is_fixed else self.np_random.random(1)
+        is_fixed = np.count_nonzero(self._world.start_prior) == 1
+        self._cell, cue, self._belief = begin(
+            self._world, np.zeros(1) if is_fixed else self.np_random.random(1)
         )
         self._steps, cell = 0, self._cell.item()
         return self._belief[0].copy(), {"cell": cell, "cue": cell if is_fixed else cue.item()}
 
     def step(self, action: int) -> Step:
         self._begin_step(action)
-        draws = self.task._name_draws(self.np_random.random((1, 4)))
-        move = self.task._move(self._cell, self._belief, np.array([action]), draws)
-        self._cell, self._belief = move["next_cell"], move["next_prior"]
-        terminated = move["terminated"].item()
+        draws = name_draws(self.np_random.random((1, 4)))
+        made = move(self._world, self._cell, self._belief, np.array([action]), draws)
+        self._cell, self._belief = made["next_cell"], made["next_prior"]
+        terminated = made["terminated"].item()
         truncated = not terminated and self._steps >= self.task.max_moves
-        info = {"cell": self._cell.item(), "cue": move["cue"].item()}
-        return self._belief[0].copy(), move["reward"].item(), terminated, truncated, info
+        info = {"cell": self._cell.item(), "cue": made["cue"].item()}
+        return self._belief[0].copy(), made["reward"].item(), terminated, truncated, info
 
 
 class GridworldEnv(WorldEnv):

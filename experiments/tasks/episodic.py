@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
+from pwrl._designs import Arrays, WorldTables
 from pwrl._fields import number, one_of
 from pwrl._streams import Streams
-from pwrl.circuit.models.setting import WorldTables
 from pwrl.errors import InputError
-from pwrl.experiments.tasks.task import Arrays, Task
+from pwrl.experiments.tasks.task import Task
 from pwrl.learners.rewards import REWARD_MODELS
 
 
@@ -52,22 +52,12 @@ class Episodic(Task):
             policy = np.where(better, q.argmax(-1), policy)
 
     def draw(self, random: Streams, subjects: range, trials: range) -> Arrays:
-        draws = self._name_draws(random.uniform("world", subjects, trials, 4))
+        draws = name_draws(random.uniform("world", subjects, trials, 4))
         return draws | {"start_draw": random.uniform("start", subjects, trials)}
 
     def learner_defaults(self, rule: str) -> dict[str, Any]:
         values = [self.optimal_q(), self._mean_rewards()]
         return {"value_range": (np.min(values), np.max(values))}
-
-    @staticmethod
-    def _name_draws(uniforms: np.ndarray) -> Arrays:
-        move, reward, cue, other = np.moveaxis(uniforms, -1, 0)
-        return {
-            "move_draw": move,
-            "reward_draw": ndtri(reward),
-            "cue_draw": cue,
-            "other_draw": other,
-        }
 
     def _mean_rewards(self) -> np.ndarray:
         chances = np.diff(np.minimum(self._world.move_bounds, 1), prepend=0)
@@ -76,37 +66,6 @@ class Episodic(Task):
     def _check_reward_model(self, name: str) -> None:
         if np.isfinite(REWARD_MODELS[name].bounds).any():
             raise InputError(f"A TD target can be any number, so not {name}. Use normal rewards.")
-
-    def _begin(self, draw: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each subject's first state, its cue, and the belief that the cue gives."""
-        world = self._world
-        entry = _entry(world.start_bounds, draw)
-        support = world.start_prior * world.cue_likelihood[world.start_cue[entry]]
-        belief = support / support.sum(-1, keepdims=True)
-        return world.start_state[entry], world.start_cue[entry], belief
-
-    def _move(
-        self, cell: np.ndarray, belief: np.ndarray, action: np.ndarray, draws: Arrays
-    ) -> Arrays:
-        """One move of each subject: the state reached, the reward, the cue and the new belief."""
-        world = self._world
-        outcome = (cell, action, _entry(world.move_bounds[cell, action], draws["move_draw"]))
-        reached = world.move_state[outcome]
-        other = world.other_cue[reached, _entry(world.other_bounds[reached], draws["other_draw"])]
-        cue = np.where(
-            draws["cue_draw"] < world.usual_chance[reached], world.usual_cue[reached], other
-        )
-        terminated = world.terminal[reached]
-        support = world.cue_likelihood[cue] * (world.terminal == terminated[:, None])
-        if world.filters:
-            support *= (belief @ world.transitions)[action, np.arange(len(action))]
-        return {
-            "next_cell": reached,
-            "reward": world.reward_mean[outcome] + world.reward_sd[outcome] * draws["reward_draw"],
-            "terminated": terminated,
-            "cue": cue,
-            "next_prior": support / support.sum(-1, keepdims=True),
-        }
 
     def _happened(self, trials: Arrays) -> np.ndarray:
         return trials["episode"] < self.episodes
@@ -164,6 +123,45 @@ class Episodic(Task):
             max_moves=self.max_moves,
             filters=self.prior == "filter",
         )
+
+
+def name_draws(uniforms: np.ndarray) -> Arrays:
+    move, reward, cue, other = np.moveaxis(uniforms, -1, 0)
+    return {
+        "move_draw": move,
+        "reward_draw": ndtri(reward),
+        "cue_draw": cue,
+        "other_draw": other,
+    }
+
+
+def begin(world: WorldTables, draw: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each subject's first state, its cue, and the belief that the cue gives."""
+    entry = _entry(world.start_bounds, draw)
+    support = world.start_prior * world.cue_likelihood[world.start_cue[entry]]
+    belief = support / support.sum(-1, keepdims=True)
+    return world.start_state[entry], world.start_cue[entry], belief
+
+
+def move(
+    world: WorldTables, cell: np.ndarray, belief: np.ndarray, action: np.ndarray, draws: Arrays
+) -> Arrays:
+    """One move of each subject: the state reached, the reward, the cue and the new belief."""
+    outcome = (cell, action, _entry(world.move_bounds[cell, action], draws["move_draw"]))
+    reached = world.move_state[outcome]
+    other = world.other_cue[reached, _entry(world.other_bounds[reached], draws["other_draw"])]
+    cue = np.where(draws["cue_draw"] < world.usual_chance[reached], world.usual_cue[reached], other)
+    terminated = world.terminal[reached]
+    support = world.cue_likelihood[cue] * (world.terminal == terminated[:, None])
+    if world.filters:
+        support *= (belief @ world.transitions)[action, np.arange(len(action))]
+    return {
+        "next_cell": reached,
+        "reward": world.reward_mean[outcome] + world.reward_sd[outcome] * draws["reward_draw"],
+        "terminated": terminated,
+        "cue": cue,
+        "next_prior": support / support.sum(-1, keepdims=True),
+    }
 
 
 def _bounds(chances: np.ndarray) -> np.ndarray:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import xarray as xr
 
+from pwrl._designs import MAX_STATES
 from pwrl._fields import REQUIRED, Checked, flag, number
 from pwrl.errors import InputError
-from pwrl.experiments.tasks.task import MAX_STATES
 
 ACTIONS = {"Left": (0, -1), "Right": (0, 1), "Up": (-1, 0), "Down": (1, 0)}
 START = "S"
@@ -64,4 +65,17 @@ class Grid:
         moved = [(rows + down, columns + right) for down, right in ACTIONS.values()]
         self.successor = np.stack(
             [np.ravel_multi_index(to, self.symbols.shape, mode="clip") for to in moved], axis=-1
+        )
+
+    def coordinates(self) -> xr.Dataset:
+        """What is needed to draw a variable over states on the map."""
+        rows, columns = np.indices(self.symbols.shape).reshape(2, -1)
+        return xr.Dataset(
+            coords={
+                "row": ("state", rows),
+                "column": ("state", columns),
+                "symbol": ("state", self.symbols.ravel()),
+                "terminal": ("state", self.terminal),
+                "action_name": ("action", list(ACTIONS)),
+            }
         )

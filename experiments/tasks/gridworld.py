@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pwrl._designs import WorldTables
 from pwrl._fields import build, instance, number, text
-from pwrl.circuit.models.setting import WorldTables
 from pwrl.errors import InputError
 from pwrl.experiments.tasks.episodic import Episodic, neighbour_cues
-from pwrl.experiments.tasks.grid import ACTIONS, CellKind, Grid
+from pwrl.experiments.tasks.grid import CellKind, Grid
 
 CLIFF_WORLD = """\
 S C C C C C C C C G
@@ -88,17 +88,8 @@ class Gridworld(Episodic):
         is_goal = self._grid.terminal & (self._grid.reward_mean > 0)
         axes, goals = self._by_episode(result, is_goal[result["next_cell"]])
         annotations = super()._annotations(result).assign(reached_goal=(axes, goals > 0))
-        return annotations.assign_coords(self._coordinates().coords)
+        return annotations.assign_coords(self._grid.coordinates().coords)
 
-    def _coordinates(self) -> xr.Dataset:
-        """What is needed to draw a variable over states on the map."""
-        rows, columns = np.indices(self._grid.symbols.shape).reshape(2, -1)
-        return xr.Dataset(
-            coords={
-                "row": ("state", rows),
-                "column": ("state", columns),
-                "symbol": ("state", self._grid.symbols.ravel()),
-                "terminal": ("state", self._grid.terminal),
-                "action_name": ("action", list(ACTIONS)),
-            }
-        )
+
+def grid_of(task: Gridworld) -> Grid:
+    return task._grid

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pwrl._designs import Arrays
 from pwrl._fields import REQUIRED, flags, numbers, several
 from pwrl._streams import Streams
 from pwrl._system import PathLike
@@ -18,7 +19,7 @@ from pwrl.errors import InputError
 from pwrl.experiments.tables.files import read_sheet
 from pwrl.experiments.tables.sheet import RESPELT, Sheet, plain, respelt
 from pwrl.experiments.tasks.bandits import Drawn, cued_prior, pick_state
-from pwrl.experiments.tasks.task import Arrays, check_sums
+from pwrl.experiments.tasks.task import check_sums
 
 
 @dataclass(frozen=True, kw_only=True)

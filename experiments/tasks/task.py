@@ -1,20 +1,16 @@
 """What every task offers the two engines."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
 
+from pwrl._designs import Arrays, Design, Evidence, WorldTables
 from pwrl._fields import Checked
 from pwrl._streams import Streams
-from pwrl.circuit.models.setting import Evidence, WorldTables
 from pwrl.errors import InputError
-
-MAX_STATES = 400
-MAX_ACTIONS = 32
-
-Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,10 @@ class Task(Checked):
         They are the `prior` of each state and the `payoff` of each action, and optionally which
         actions are `offered`, whether there is `feedback`, and the `true_state`. Take all chance
         from `random.uniform(purpose, subjects, trials, *shape)` or `random.normal`.
+
+        An array under the name of a circuit's `Input` goes to that. After the leading axes it has
+        one of time steps, if it changes within a trial, and then the input's channels. An input
+        that is the same on every trial can be given by an attribute `inputs`, as in `FreeRun`.
         """
         raise NotImplementedError
 
@@ -50,8 +50,9 @@ class Task(Checked):
         return {}
 
     @property
-    def _chooses(self) -> bool:
-        return self.shape[2] > 1
+    def _free_run(self) -> float | None:
+        """If nothing is learned or chosen: the run's length in ms."""
+        return None
 
     @property
     def _evidence(self) -> Evidence | None:
@@ -76,6 +77,35 @@ class Task(Checked):
 
     def _annotation_bytes(self) -> int:
         return 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits(Design):
+    """What the engines ask of a task beyond its public methods. `Task` says what each means."""
+
+    default_rule: str
+    tolerances: tuple[float, float]
+    typical_tolerances: tuple[float, float]
+    check_reward_model: Callable[[str], None]
+    happened: Callable[[Arrays], np.ndarray | None]
+    annotations: Callable[[xr.Dataset], xr.Dataset]
+    annotation_bytes: Callable[[], int]
+
+
+def traits(task: Task) -> Traits:
+    return Traits(
+        chooses=task.shape[2] > 1,
+        evidence=task._evidence,
+        world=task._world,
+        free_run=task._free_run,
+        default_rule=task._default_rule,
+        tolerances=task._tolerances,
+        typical_tolerances=task._typical_tolerances,
+        check_reward_model=task._check_reward_model,
+        happened=task._happened,
+        annotations=task._annotations,
+        annotation_bytes=task._annotation_bytes,
+    )
 
 
 def check_sums(label: str, chances: np.ndarray) -> np.ndarray:

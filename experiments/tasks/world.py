@@ -8,11 +8,11 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
+from pwrl._designs import MAX_ACTIONS, MAX_STATES, WorldTables
 from pwrl._fields import REQUIRED, check_number, numbers
-from pwrl.circuit.models.setting import WorldTables
 from pwrl.errors import InputError
 from pwrl.experiments.tasks.episodic import Episodic, neighbour_cues
-from pwrl.experiments.tasks.task import MAX_ACTIONS, MAX_STATES, check_sums
+from pwrl.experiments.tasks.task import check_sums
 
 _MAX_CUES = 1000
 _ONLOOKERS = (

@@ -10,6 +10,7 @@ from pwrl.experiments.fitting.fit import fit
 from pwrl.experiments.fitting.replay import replay
 from pwrl.experiments.running.analyses import analyse
 from pwrl.experiments.running.comparison import compare
+from pwrl.experiments.running.methods import equations
 from pwrl.experiments.running.network import build_network, describe
 from pwrl.experiments.running.regret import regret
 from pwrl.experiments.running.results import load, save
@@ -18,6 +19,7 @@ from pwrl.experiments.running.sweep import sweep
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tasks.bandits import Bandit, RandomDots, Switching
 from pwrl.experiments.tasks.environments import register_environments as _register_environments
+from pwrl.experiments.tasks.free_run import FreeRun
 from pwrl.experiments.tasks.gridworld import Gridworld
 from pwrl.experiments.tasks.schedule import Schedule
 from pwrl.experiments.tasks.task import Task
@@ -35,6 +37,7 @@ __all__ = [
     "Depletion",
     "Dopamine",
     "EpsilonGreedy",
+    "FreeRun",
     "Gridworld",
     "InputError",
     "Learner",
@@ -58,6 +61,7 @@ __all__ = [
     "build_network",
     "compare",
     "describe",
+    "equations",
     "fit",
     "load",
     "regret",

@@ -163,6 +163,12 @@ def several(default: Any, kind: Any = str, wanted: str = "names") -> Any:
     return declare(default, check)
 
 
+def about(declared: Any, note: str, unit: str | None = None, source: str | None = None) -> Any:
+    """A field with its meaning, its unit and the source of its default."""
+    told = {"note": note, "unit": unit, "source": source}
+    return field(default=declared.default, metadata={**declared.metadata, "about": told})
+
+
 def field_names(kind: type[Checked]) -> list[str]:
     return [declared.name for declared in fields(kind)]
 

@@ -36,7 +36,8 @@ def package_digest() -> str:
     folders = [
         Path(sys.modules[f"pwrl.{x}"].__path__[0]) for x in ("circuit", "learners", "experiments")
     ]
-    return source_digest(*folders) + hashlib.sha256((root / "_streams.py").read_bytes()).hexdigest()
+    shared = b"".join((root / name).read_bytes() for name in ("_designs.py", "_streams.py"))
+    return source_digest(*folders) + hashlib.sha256(shared).hexdigest()
 
 
 def is_users(module: ModuleType | None) -> bool:

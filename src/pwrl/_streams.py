@@ -50,7 +50,7 @@ def _first_state(seed: int, subject: int, purpose: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Party:
+class Cohort:
     """Some subjects of one seed, and their `places` among all that run side by side."""
 
     seed: int
@@ -58,14 +58,14 @@ class Party:
     places: slice
 
 
-def batches(seeds: Sequence[int], subjects: range, width: int) -> Iterator[list[Party]]:
+def batches(seeds: Sequence[int], subjects: range, width: int) -> Iterator[list[Cohort]]:
     """Deal the same subjects, once for each seed, into batches of at most `width`."""
-    batch: list[Party] = []
+    batch: list[Cohort] = []
     taken = 0
     for seed in seeds:
         waiting = subjects
         while own := waiting[: width - taken]:
-            batch.append(Party(seed, own, slice(taken, taken + len(own))))
+            batch.append(Cohort(seed, own, slice(taken, taken + len(own))))
             waiting, taken = waiting[len(own) :], taken + len(own)
             if taken == width:
                 yield batch
@@ -75,6 +75,6 @@ def batches(seeds: Sequence[int], subjects: range, width: int) -> Iterator[list[
 
 
 def side_by_side(parts: Iterable[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Join the arrays of several parties along their subject axes."""
+    """Join the arrays of several cohorts along their subject axes."""
     first, *others = parts
     return {x: np.concatenate([part[x] for part in (first, *others)]) for x in first}

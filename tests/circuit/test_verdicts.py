@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import pwrl
-from pwrl._streams import Party
+from pwrl._streams import Cohort
 from pwrl.experiments.running.comparison import as_algorithm
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.simulation import run
 from pwrl.experiments.running.verdict import judge
+from pwrl.experiments.tasks import episodic
 from pwrl.learners.rule import Successor
 from pwrl.learners.rules import make_agent
 
@@ -255,14 +256,14 @@ def one_step_errors(experiment, result):
     if "variance" in circuit:
         agent.variance[1:] = circuit.variance[:-1]
     prior, action, successor = algorithm.prior.values, circuit.choice.values, None
-    if experiment.task._world:
+    if experiment.traits.world:
         draws = {
             k: v[0]
             for k, v in experiment.draw(
-                Party(experiment.seed, range(1), slice(1)), range(len(action))
+                Cohort(experiment.seed, range(1), slice(1)), range(len(action))
             ).items()
         }
-        move = experiment.task._move(circuit.cell.values, prior, action, draws)
+        move = episodic.move(experiment.traits.world, circuit.cell.values, prior, action, draws)
         successor = Successor(move["next_prior"], move["terminated"], experiment.task.gamma)
     with np.errstate(all="ignore"):
         weight, error = agent._learn(prior, action, circuit.reward.values, successor)

@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import pwrl
+from pwrl.experiments.running.methods import description_of
 from pwrl.figures import draw
+from pwrl.figures.wiring import WEIGHTS, find_links
 
 
 @pytest.fixture(scope="module")
@@ -115,13 +117,36 @@ def test_a_sweep_of_one_action_shows_the_values_error_and_can_keep_the_states_ap
     ],
 )
 def test_the_diagram_draws_a_projection_by_its_effect(drive, weight, inhibits):
-    parts = [{"kind": "population", "name": name, "drive": drive} for name in "ab"]
-    parts += [
-        {"kind": "projection", "source": "a", "target": "b", "port": "input", "weight": weight}
-    ]
-    result = xr.Dataset(attrs={"description": json.dumps({"parts": parts})})
+    parts = [{"kind": "population", "name": name, "tau": 5, "drive": drive} for name in "ab"]
+    parts += [{"kind": "projection", "source": "a", "target": "b", "weight": weight}]
+    result = xr.Dataset(attrs={"description": json.dumps({"parts": parts, "dt": 1})})
     (arrow,) = draw(result, "circuit").axes[0].patches
     assert same_color(arrow.get_edgecolor(), "black") != inhibits
+
+
+def test_the_diagram_has_every_part_in_its_place_and_marks_a_lesion():
+    parts = pwrl.circuit.Population("mine", 5), pwrl.circuit.inhibits("mine", "mine", 0.1)
+    result = pwrl.simulate(
+        pwrl.Bandit(trials=1),
+        circuit=pwrl.PhysiologicalCircuit(warm_up=0).add(*parts),
+        interventions=[pwrl.Scale("stn", 0.3)],
+    )
+    (ax,) = draw(result, "circuit").axes
+    heights = {x.get_text(): x.get_position()[1] for x in ax.texts}
+    assert (
+        heights["cortex"]
+        > heights["striatum"]
+        > heights["STN\n× 30% left"]
+        > heights["output\nnuclei"]
+    )
+    assert "mine->mine" in [x.get_gid() for x in ax.patches]
+    links = {(x.source, x.target): x.kind for x in find_links(description_of(result))}
+    assert links["dopamine", WEIGHTS] == "teaches"
+    assert {
+        (WEIGHTS, "striosome"),
+        ("striosome", "dopamine"),
+        ("striosome", "likelihood"),
+    } < links.keys()
 
 
 def test_a_view_that_lacks_its_data_says_how_to_get_them():

@@ -6,10 +6,10 @@ from scipy import integrate, stats
 
 import pwrl
 from pwrl.learners import updates
+from pwrl.learners.parameters import complete
 from pwrl.learners.rewards import REWARD_MODELS
 from pwrl.learners.rule import Successor
 from pwrl.learners.rules import RULES, make_agent
-from pwrl.learners.settings import complete
 
 weights = st.lists(st.sampled_from([0, 1e-200, 0.1, 0.5, 1, 3]), min_size=2, max_size=6).filter(any)
 

@@ -1,74 +1,88 @@
-"""Its parameters, its trial, and the loop that holds the belief."""
+"""The physiological circuit's fields and its trial, and which tables a task needs."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
-from pwrl._fields import flag, number
-from pwrl.circuit.description.description import count_steps
+from pwrl._fields import about, flag, number
+from pwrl.circuit.description.description import Description, count_steps
 from pwrl.circuit.description.parts import (
-    Check,
+    Define,
     Latch,
     Parameter,
     Part,
     Phase,
+    Population,
     Projection,
-    Readout,
 )
 from pwrl.circuit.models import pieces
 from pwrl.circuit.models.base import BaseCircuit
-from pwrl.circuit.models.physiological import choosing, learning
-from pwrl.circuit.models.physiological.loop import C1, CERTAINTY, cells, loop, mismatch
-from pwrl.circuit.models.setting import Evidence, Setting
-from pwrl.circuit.models.surprise import range_checks
+from pwrl.circuit.models.physiological import learning, loop, perception
+from pwrl.circuit.models.physiological.checks import CHECKS
+from pwrl.circuit.models.physiological.choosing import CHOOSING
+from pwrl.circuit.models.physiological.kit import DABNEY
+from pwrl.circuit.models.setting import Setting
+from pwrl.circuit.models.surprise import range_checks, surprise
 from pwrl.errors import InputError
 
 _TUNING = 50.0  # ms at the end of rest, in which units compare their rates with their set points
-_SENSORY_GAIN = 10.0  # Hz for each nat by which a state is unlikely
-_EVIDENCE_GAIN = 20.0  # Hz for each nat in a sample
 _DELIBERATION = 100.0  # ms for the last evidence to pass round the loop
+_GREED = 30.0  # beta under any policy but softmax, times the size of a prediction error
 _PHASES = ("rest", "stimulus", "deadline", "hold", "reward", "latency", "burst", "plasticity")
+
+
+def _lasts(default: float, note: str, **bounds: float) -> Any:
+    return about(number(default, high=60_000, **bounds or {"above": 0}), f"how long {note}", "ms")
 
 
 @dataclass(frozen=True, kw_only=True)
 class PhysiologicalCircuit(BaseCircuit):
-    """The circuit with delays, rates in Hz, noise, imperfect weights and phasic dopamine.
+    """The circuit with delays, rates in Hz, noise, imperfect weights and phasic dopamine."""
 
-    Times are in ms. A `delays`, `neurons`, `mismatch` or `homeostasis` of 0 turns that off.
-    """
+    dt: float = about(number(1.0, 0.001, 5), "the step of Euler's method", "ms")
+    check_range: bool = about(flag(False), "whether a trial that is out of range stops the run")
 
-    dt: float = number(1.0, 0.001, 5)
-    check_range: bool = flag(False)
+    delays: float = about(number(1.0, 0, 100), "a factor on every delay")
+    neurons: float = about(number(5000.0, 0), "the cells in a channel, or 0 for no noise")
+    mismatch: float = about(number(0.05, 0, 1), "the sd of each weight's relative error")
+    ceiling: float = about(number(400.0, above=0), "the highest rate of any cell", "Hz")
+    homeostasis: float = about(
+        number(0.03, 0, 1),
+        "the share of its resting rate's error that a unit corrects in each rest",
+    )
+    warm_up: int = about(
+        number(300, 0, 100_000, whole=True), "the number of rests before the first trial"
+    )
+    freeze_homeostasis: bool = about(flag(False), "whether homeostasis ends with the warm-up")
+    tau_cortex: float = about(number(250.0, 25), "the time constant of the cortex", "ms")
 
-    delays: float = number(1.0, 0, 100)
-    neurons: float = number(5000.0, 0)
-    mismatch: float = number(0.05, 0, 1)
-    ceiling: float = number(400.0, above=0)
-    homeostasis: float = number(0.03, 0, 1)
-    warm_up: int = number(300, 0, 100_000, whole=True)
-    freeze_homeostasis: bool = flag(False)
-    tau_cortex: float = number(250.0, 25)
+    dopamine_tonic: float = about(number(6.0, above=0), "dopamine's resting rate", "Hz", DABNEY)
+    dopamine_gain: float = about(number(3.0, above=0), "its burst for an ordinary error", "Hz")
+    d2_gain: float = about(
+        number(0.6, 0), "the drive of D2 cells without any dopamine", "nat", "fitted"
+    )
+    coupling_gain: float = about(
+        number(1.0, 0), "the growth of the GP's inputs without any dopamine", None, "fitted"
+    )
 
-    dopamine_tonic: float = number(6.0, above=0)
-    dopamine_gain: float = number(3.0, above=0)
-    d2_gain: float = number(0.6, 0)
-    coupling_gain: float = number(1.0, 0)
+    action_noise: float = about(number(1.2, above=0), "the noise in each action", "nat/sqrt(s)")
+    motor_threshold: float = about(
+        number(0.8, high=0.999, above=0.5), "the belief in an action at which it starts"
+    )
+    urgency: float = about(
+        number(0.8, 0), "how much the task's largest value excites all actions", "nat"
+    )
+    vigour: float = about(number(0.0, 0), "how much it disinhibits them all", "nat")
 
-    action_noise: float = number(1.2, above=0)
-    motor_threshold: float = number(0.8, high=0.999, above=0.5)
-    urgency: float = number(0.8, 0)
-    vigour: float = number(0.0, 0)
-
-    rest: float = number(250.0, 2 * _TUNING, 60_000)
-    stimulus: float = number(250.0, high=60_000, above=0)
-    deadline: float = number(2000.0, high=60_000, above=0)
-    hold: float = number(300.0, high=60_000, above=0)
-    reward: float = number(150.0, high=60_000, above=0)
-    latency: float = number(50.0, 0, 60_000)
-    burst: float = number(200.0, high=60_000, above=0)
-    plasticity: float = number(250.0, 0, 60_000)
+    rest: float = _lasts(250.0, "the cortex is clamped to a uniform belief", low=2 * _TUNING)
+    stimulus: float = _lasts(250.0, "it is clamped to the prior")
+    deadline: float = _lasts(2000.0, "a choice may take")
+    hold: float = _lasts(300.0, "the loop holds the prior by itself")
+    reward: float = _lasts(150.0, "the likelihood enters the cortex")
+    latency: float = _lasts(50.0, "dopamine waits after that", low=0)
+    burst: float = _lasts(200.0, "dopamine is driven")
+    plasticity: float = _lasts(250.0, "the synapses stay sensitive after that", low=0)
 
     _is_exact: ClassVar[bool] = False
 
@@ -79,96 +93,84 @@ class PhysiologicalCircuit(BaseCircuit):
             raise InputError("PhysiologicalCircuit.neurons must be at least 1, or 0 for no noise.")
 
     def _parts(self, setting: Setting, intact: bool) -> Iterator[Part]:
-        return chain(
-            _trial(self, setting),
-            _evidence(self, setting.evidence) if setting.evidence else (),
-            _belief(self, setting),
-            choosing.action_loop(self, setting) if setting.chooses else (),
-            learning.parts(self, setting),
-            _checks(setting),
+        return (pieces.with_source(self._realise(part)) for part in self._model(setting))
+
+    def _model(self, setting: Setting) -> Iterator[Part]:
+        yield from self._trial(setting)
+        yield from self._parameters("ceiling", "homeostasis", "dopamine_tonic", "dopamine_gain")
+        yield from self._parameters("d2_gain", "coupling_gain")
+        yield from (*_scales(setting), *pieces.rule_switches(setting))
+        if setting.evidence:
+            yield from (*pieces.decision(setting.evidence), *perception.EVIDENCE)
+        else:
+            yield from perception.CUE
+        yield from (*perception.SENSATION, *loop.LOOP, *loop.CONSTANTS)
+        if setting.chooses:
+            yield from self._parameters("action_noise", "motor_threshold", "urgency", "vigour")
+            yield from CHOOSING
+        yield from learning.VALUES
+        yield from (
+            (*pieces.next_weight("reward"), *learning.TD_TARGET)
+            if setting.world
+            else learning.REWARD
         )
+        yield from learning.EXPECTED_VARIANCE if setting.learns_variance else ()
+        yield Latch("surprise", surprise(setting, "outcome"), "reward")
+        yield from (*learning.LIKELIHOOD, *learning.DOPAMINE, *learning.ELIGIBILITY, *learning.TONE)
+        yield from (*pieces.credit(setting), *learning.WEIGHTS)
+        yield from learning.VARIANCE if setting.learns_variance else ()
+        yield from (*CHECKS, *range_checks(setting, "0.2 * error_scale"))
+
+    def _trial(self, setting: Setting) -> Iterator[Part]:
+        evidence = setting.evidence
+        yield Phase("rest", self.rest, warm_up=self.warm_up, note="The belief is uniform.")
+        yield Phase("stimulus", self.stimulus, note="The cortex is clamped to the prior.")
+        yield Phase("evidence", evidence.n_samples * evidence.interval if evidence else 0)
+        yield Phase("deliberation", self._whole_steps(_DELIBERATION) if evidence else 0)
+        yield Phase("choice", self.deadline if setting.chooses else 0, note="The actions race.")
+        yield Phase("hold", self.hold, note="The loop holds the prior by itself.")
+        yield Phase("reward", self.reward, note="The likelihood inhibits the cortex.")
+        yield Phase("latency", self.latency, note="The loop settles on the posterior.")
+        yield Phase("burst", self.burst, note="Dopamine is driven, and the synapses listen.")
+        yield Phase("plasticity", self.plasticity, note="The synapses still listen.")
+
+        yield Parameter("frozen", float(self.freeze_homeostasis), note="1 ends homeostasis")
+        yield Parameter("tuning_window", _TUNING, unit="ms", note="the end of rest, when it acts")
+        yield Define("tuning_rate", "homeostasis / tuning_window", unit="1/ms")
+        yield Latch("tuning", "rest_on * tuning_rate * (warming_up or not frozen)", "each phase")
+        yield Define("tuning_onset", "rest_duration - tuning_window", unit="ms")
+        yield Define("tuning_now", "tuning * (time >= tuning_onset)")
+        yield Define("tuning_in_health", "tuning_now * (surviving == 1)")
+
+    def _realise(self, part: Any) -> Part:
+        """Give a part of the tables what the fields say of all of its kind."""
+        if isinstance(part, Population):
+            tau = self.tau_cortex if part.name in ("cortex", "action_cortex") else part.tau
+            return replace(part, tau=tau, neurons=self.neurons or None)
+        if isinstance(part, Projection) and part.delay is not None:
+            return replace(part, delay=self._whole_steps(self.delays * part.delay))
+        if isinstance(part, Parameter) and part.sd is not None:
+            return replace(part, sd=self.mismatch)
+        return part
+
+    def _whole_steps(self, ms: float) -> float:
+        return self.dt * round(ms / self.dt)
+
+    def _finish(self, d: Description) -> Description:
+        return pieces.with_loop_lag(d)
 
 
-def _trial(c: PhysiologicalCircuit, setting: Setting) -> Iterator[Part]:
-    evidence = setting.evidence
-    yield Phase("rest", c.rest, warm_up=c.warm_up)
-    yield Phase("stimulus", c.stimulus)
-    yield Phase("evidence", evidence.n_samples * evidence.interval if evidence else 0)
-    yield Phase("deliberation", c.dt * round(_DELIBERATION / c.dt) if evidence else 0)
-    yield Phase("choice", c.deadline if setting.chooses else 0)
-    yield from (Phase(name, getattr(c, name)) for name in _PHASES[3:])
-    yield from pieces.rule_switches(setting)
-    yield Parameter("ceiling", c.ceiling)
-    yield Parameter("frozen", float(c.freeze_homeostasis))
-    yield Parameter("tuning_rate", c.homeostasis / _TUNING)
-    yield Parameter("tuning_onset", c.rest - _TUNING)
-    yield Latch("tuning", "rest_on * tuning_rate * (warming_up or not frozen)", "each phase")
-
-
-def _belief(c: PhysiologicalCircuit, setting: Setting) -> Iterator[Part]:
-    """Rest clamps the cortex to a uniform belief, and the stimulus to the prior."""
-    n = setting.shape[0]
-    shown = "prior" if not setting.evidence else f"where(choice_on, prior, 1 / {n})"
-    if setting.evidence:  # what the loop has gathered is kept through the choice
-        yield Readout("prior", "(belief + 1e-9) / total(belief + 1e-9)", "choice")
-    yield Parameter("uniform", math.log(n))
-    for name, at in (("unlikeliness", "stimulus"), ("unlikeliness_now", "choice")):
-        yield Latch(name, f"minimum(-log({shown} + 1e-300), {C1})", at)
-    yield Latch("clamp", "rest_on + stimulus_on + choice_on", "each phase")
-    drive = "where(rest_on, uniform, where(stimulus_on, unlikeliness, unlikeliness_now)) + input"
-    yield cells(c, "sensory", 10, drive, f"{_SENSORY_GAIN} * x")
-    yield mismatch(c, "sensory_weight", "state")
-    yield Projection("sensory", "cortex", f"{1 / _SENSORY_GAIN}", port="sensed")
-    yield from loop(c, "", "state", n, clamp="clamp", target="sensory_weight * (uniform - sensed)")
-
-
-def _evidence(c: PhysiologicalCircuit, evidence: Evidence) -> Iterator[Part]:
-    """Opponent units pass the cortex what the belief did not expect, until a state is likely."""
-    for half, sign in pieces.OPPONENTS.items():
-        units = f"evidence_{half}"
-        yield cells(
-            c, units, 5, f"rectify({sign}sampling * (momentary - input))", f"{_EVIDENCE_GAIN} * x"
+def _scales(setting: Setting) -> Iterator[Part]:
+    """A rate has a limited range, so the circuit is told the sizes of values and errors."""
+    learner = setting.learner
+    low, high = learner["value_range"]
+    spreads = {"bernoulli": 0, "poisson": math.sqrt(abs(high)), "exponential": high / 2}
+    spread = spreads.get(learner["reward_model"], math.sqrt(learner["v0"]))
+    error = max(spread, (high - low) / 4) or 1
+    told: dict[str, Any] = {"unit": "reward", "source": pieces.TASK}
+    yield Parameter("error_scale", error, note="the size of an ordinary prediction error", **told)
+    yield Parameter("largest_value", max(abs(low), abs(high), error), **told)
+    if setting.chooses:
+        yield Parameter(
+            "softmax_beta", setting.beta or _GREED / error, unit="1/reward", source="the policy"
         )
-        yield Projection("belief", units, f"momentary / {CERTAINTY}", pattern="pooled")
-        yield Projection(
-            units, "cortex", f"{sign}evidence_weight * loop_lag / interval / {_EVIDENCE_GAIN}"
-        )
-    yield mismatch(c, "evidence_weight", "state")
-    yield Parameter("threshold", evidence.threshold or 2)
-    yield Parameter("evidence_onset", c.rest + c.stimulus)
-    yield Projection("belief", "crossed")
-    yield from pieces.decision(evidence, "(input / (total(input) + 1e-9))", "threshold")
-
-
-def _checks(setting: Setting) -> Iterator[Part]:
-    """Wide enough for noise and mismatch: they tell a broken loop, not a small error."""
-    yield Check(
-        "runaway",
-        "belief_sum > 5",
-        "the loop ran away, so the beliefs summed to over 5",
-        "Restore the STN, or give homeostasis time to act.",
-    )
-    yield Latch("held", f"belief / {CERTAINTY}", "reward")
-    yield Check(
-        "belief_lost",
-        "minimum(belief_sum, total(held)) < 0.1"
-        " or total(abs(held / (total(held) + 1e-9) - prior)) > 1.6",
-        "the loop lost its belief",
-        "Restore the loop's feedback, or use less mismatch or more homeostasis.",
-    )
-    yield Check(
-        "saturated",
-        "striosome > 0.95 * ceiling or maximum(stn, output) > 0.95 * ceiling",
-        "a nucleus was at its ceiling",
-        "Raise PhysiologicalCircuit.ceiling, or use rewards nearer to 0.",
-        at="reward",
-    )
-    yield Check(
-        "dopamine_saturated",
-        "posterior * abs(prediction_error - (outcome - expected)) > 3 * error_scale"
-        " and (dopamine < 0.1 * dopamine_baseline or dopamine_peak > 0.95 * ceiling)",
-        "dopamine could not carry the whole prediction error",
-        "Lower PhysiologicalCircuit.dopamine_gain, or give a q0 and v0 that suit the rewards.",
-    )
-    yield Latch("dopamine_peak", "dopamine", "plasticity")
-    yield from range_checks(setting, "0.2 * error_scale")

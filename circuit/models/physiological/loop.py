@@ -1,185 +1,130 @@
-"""One cortico-basal-ganglia-thalamic loop in Hz, with a channel for each state or each action.
+"""The cortico-basal-ganglia-thalamic loop, with a channel for each state.
 
-A unit's `x` is its departure from rest, in nats, and its rate is the resting one plus a gain times
-that. A weight divides by its source's gain, so without mismatch the nuclei pass nats to each other.
+A unit filters its drive, tau dx/dt = -x + drive, where x is its departure from rest in nats. Its
+rate is its resting rate plus so many Hz for each nat. A weight divides by its source's Hz for each
+nat, and a threshold cancels the resting input, so the nuclei pass nats to each other.
 """
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
-
-from pwrl.circuit.description.parts import Parameter, Part, Population, Projection, Trace
-from pwrl.circuit.models import pieces
-
-if TYPE_CHECKING:
-    from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
-
-C1 = 8.0  # nats: a certain state's activity, so the least belief that the cortex holds is exp(-8)
-CERTAINTY = 50.0  # Hz of a certain state's belief units
-_S0 = 1.5  # the summed STN at rest; the STN-GP loop's gain grows with it
-_LEAST_S = 0.7  # where the arkypallidal logarithm stops, so that a silent STN lowers the GP
-_CLAMP = 20.0
-
-_PROJECTIONS = (
-    *pieces.LOOP,
-    Projection("stn", "arkypallidal", pattern="pooled"),
-    Projection("arkypallidal", "gp", "-1"),
-    Projection("d2", "gp", "-1"),
+from pwrl.circuit.description.parts import Define, Parameter, excites, inhibits
+from pwrl.circuit.models.physiological.kit import (
+    ARKYPALLIDAL,
+    KUMARAVELU,
+    LIENARD,
+    cells,
+    excitability,
+    mismatch,
+    nucleus,
 )
-DELAYS = {
-    "cortex->striatum": 10,
-    "striatum->output": 7,
-    "cortex->stn": 5,
-    "stn->gp": 6,
-    "stn->arkypallidal": 6,
-    "arkypallidal->gp": 1,
-    "d2->gp": 5,
-    "gp->stn": 6,
-    "stn->output": 5,
-    "output->thalamus": 5,
-    "thalamus->cortex": 5,
-}
+from pwrl.circuit.models.pieces import NEVADO_HOLGADO
 
-
-@dataclass(frozen=True)
-class _Nucleus:
-    tau: float
-    rest: float  # Hz
-    gain: float  # Hz for each nat that it passes on
-    reach: float  # nats by which homeostasis can move its excitability
-    pooled: bool = False
-    drive: str = "{input}"
-    departure: str = "x"  # what it passes on, less that at rest
-    slope: float = 1.0  # of the departure, at rest
-    needs_dopamine: bool = False  # for homeostasis
-
-
-def _nuclei(c: "PhysiologicalCircuit", n: int) -> dict[str, _Nucleus]:
-    uniform, share = C1 - math.log(n), _S0 / n
-    # With many channels the STN has a tonic part, or a certain state's channel would fire at kHz.
-    stn_gain, arky_gain = 20 * min(n, 10) / _S0, 10 / math.log(_S0 / _LEAST_S)
-    logarithm = f"log(maximum(1 + x / {_S0}, 0.01))"
-    return {
-        "cortex": _Nucleus(c.tau_cortex, 5 * uniform, 5, 4),
-        "striatum": _Nucleus(
-            10, 2.5 * uniform, 2.5, 4, drive="d1_excitability * {input}", needs_dopamine=True
-        ),
-        "d2": _Nucleus(10, 1, 10, 0, pooled=True, drive="{input} + d2_gain * (1 - tone)"),
-        "stn": _Nucleus(
-            6,
-            20,
-            stn_gain,
-            2,
-            departure=f"{share} * (exp(x) - 1)",
-            slope=share,
-            needs_dopamine=True,
-        ),
-        "gp": _Nucleus(
-            14,
-            65,
-            65 / (_S0 - math.log(_S0)),
-            0.3,
-            pooled=True,
-            drive="coupling * {input}",
-            needs_dopamine=True,
-        ),
-        "arkypallidal": _Nucleus(
-            5,
-            10,
-            arky_gain,
-            0.5,
-            pooled=True,
-            departure=logarithm,
-            slope=1 / _S0,
-            needs_dopamine=True,
-        ),
-        "output": _Nucleus(10, 65, 8, 0.75),
-        "thalamus": _Nucleus(10, 4 * uniform, 4, 4),
-    }
-
-
-def cells(
-    c: "PhysiologicalCircuit", name: str, tau: float, drive: str, rate: str, **more: Any
-) -> Population:
-    """A population in Hz, with the circuit's ceiling and noise."""
-    transfer = f"minimum({rate}, ceiling)"
-    return Population(
-        name, tau, drive, transfer=transfer, neurons=c.neurons or None, unit="Hz", **more
-    )
-
-
-def mismatch(c: "PhysiologicalCircuit", name: str, channels: Any) -> Parameter:
-    return Parameter(name, 1, channels=channels, sd=c.mismatch)
-
-
-def delay(c: "PhysiologicalCircuit", ms: float) -> float:
-    return c.dt * round(c.delays * ms / c.dt)
-
-
-def loop(
-    c: "PhysiologicalCircuit",
-    prefix: str,
-    axis: str,
-    n: int,
-    clamp: str,
-    target: str,
-    extra: str = "0",
-) -> Iterator[Part]:
-    """While `clamp` is 1 the cortex is held at `target`. `extra` is more for its drive."""
-    nuclei = _nuclei(c, n)
-    for name, nucleus in nuclei.items():
-        channels: Any = 1 if nucleus.pooled else axis
-        afferents = [x for x in _PROJECTIONS if x.target == name]
-        # A fixed threshold cancels the resting input, as it would be without mismatch.
-        threshold, summed = 0.0, "input"
-        for projection in afferents:
-            source, weight = nuclei[projection.source], f"{prefix}{projection.source}_{name}_weight"
-            is_diffuse = projection.pattern == "pooled" and not nucleus.pooled
-            threshold += (
-                projection._sign
-                * source.rest
-                / source.gain
-                * (n if projection.pattern == "pooled" else 1)
-            )
-            summed += f" + {weight} * diffuse" * is_diffuse
-            yield mismatch(c, weight, 1 if source.pooled and nucleus.pooled else axis)
-            yield replace(
-                projection,
-                source=prefix + projection.source,
-                target=prefix + name,
-                weight=f"{projection._sign / source.gain}" + f" * {weight}" * (not is_diffuse),
-                delay=delay(c, DELAYS[projection.name]),
-                port="diffuse" if is_diffuse else "input",
-            )
-
-        own = prefix + name
-        drive = nucleus.drive.format(input=f"({summed} - {threshold})")
-        shortfall = f"({nucleus.rest} - {own}) / {nucleus.gain * nucleus.slope}"
-        if name == "cortex":
-            drive += f" + {extra} + {clamp} * {_CLAMP} * ({target} - x)"
-            # Its rate is clamped at rest, so it adapts to its thalamic input instead.
-            feedback = (
-                f"{prefix}thalamus_cortex_weight * {prefix}thalamus / {nuclei['thalamus'].gain}"
-            )
-            shortfall = f"{threshold} - {feedback} - {own}_excitability"
-        if nucleus.reach:
-            drive += f" + {own}_excitability"
-            yield _homeostasis(f"{own}_excitability", shortfall, nucleus, channels)
-        rate = f"{nucleus.rest} + {nucleus.gain} * {nucleus.departure}"
-        yield cells(c, own, nucleus.tau, drive, rate, channels=channels)
-
+# fmt: off
+NUCLEI = (
+    #       name            tau  drive
+    nucleus("cortex",       250, "input - level + cortex_excitability + cortex_input"),
+    nucleus("striatum",      10, "d1_excitability * (input - level) + striatum_excitability"),
+    nucleus("d2",            10, "input + d2_gain * (1 - tone)", channels=1),
+    nucleus("stn",            6, "input - stn_threshold + stn_excitability",
+            code="stn_share * (exp(x) - 1)"),
+    nucleus("gp",            14, "coupling * (input - gp_threshold) + gp_excitability", channels=1),
+    nucleus("arkypallidal",   5, "input - pooled_stn + arkypallidal_excitability", channels=1,
+            code="log(maximum(1 + x / stn_sum, 0.01))"),
+    nucleus("output",        10, "input + stn_output_weight * diffuse - output_threshold"
+                                 " + output_excitability"),
+    nucleus("thalamus",      10, "input + output_rest / output_per_nat + thalamus_excitability"),
     # The thalamus carries the belief after normalisation; the cortex's own level settles slowly.
-    thalamus = nuclei["thalamus"]
-    probability = f"{CERTAINTY} * (exp(x) - {math.exp(-C1)})"
-    yield cells(
-        c, f"{prefix}belief", 10, f"input - {C1}", probability, channels=axis, start=-math.log(n)
-    )
-    yield Projection(f"{prefix}thalamus", f"{prefix}belief", f"{1 / thalamus.gain}")
+    cells("belief",          10, "input - c1", "certainty * (exp(x) - exp(-c1))",
+          start="log_uniform"),
+)
 
+PROJECTIONS = (
+    #        source          target          weight                                    delay (ms)
+    excites("cortex",       "striatum",     "cortex_striatum_weight / cortex_per_nat",  delay=10),
+    excites("cortex",       "stn",          "cortex_stn_weight / cortex_per_nat",       delay=5),
+    inhibits("gp",          "stn",          "gp_stn_weight / gp_per_nat",               delay=6,
+             note=NEVADO_HOLGADO),
+    excites("stn",          "gp",           "stn_gp_weight / stn_per_nat",              delay=6,
+            pattern="pooled", note=NEVADO_HOLGADO),
+    excites("stn",          "arkypallidal", "stn_arkypallidal_weight / stn_per_nat",    delay=6,
+            pattern="pooled"),
+    inhibits("arkypallidal", "gp",    "arkypallidal_gp_weight / arkypallidal_per_nat",  delay=1),
+    inhibits("d2",          "gp",           "d2_gp_weight / d2_per_nat",                delay=5,
+             note=KUMARAVELU),
+    excites("stn",          "output",       "1 / stn_per_nat",                          delay=5,
+            pattern="pooled", port="diffuse"),
+    inhibits("striatum",    "output",       "striatum_output_weight / striatum_per_nat", delay=7),
+    inhibits("output",      "thalamus",     "output_thalamus_weight / output_per_nat",  delay=5,
+             note=KUMARAVELU),
+    excites("thalamus",     "cortex",       "thalamus_cortex_weight / thalamus_per_nat", delay=5,
+            note=KUMARAVELU),
+    excites("thalamus",     "belief",       "1 / thalamus_per_nat"),
+)
 
-def _homeostasis(name: str, shortfall: str, nucleus: _Nucleus, channels: Any) -> Trace:
-    """Late in each rest, a unit moves its excitability a little toward its resting rate."""
-    bounded = f"minimum(maximum({shortfall}, {-nucleus.reach} - {name}), {nucleus.reach} - {name})"
-    when = "tuning * (time >= tuning_onset)" + " * (surviving == 1)" * nucleus.needs_dopamine
-    return Trace(name, f"{when} * {bounded}", channels=channels, lasting=True)
+# These are the same whatever the number of channels, so the loop for actions shares them.
+CONSTANTS = (
+    Parameter("stn_rest",            20, unit="Hz", source=LIENARD),
+    Parameter("gp_rest",             65, unit="Hz", source=LIENARD),
+    Parameter("output_rest",         65, unit="Hz", source=LIENARD),
+    Parameter("arkypallidal_rest",   10, unit="Hz", source=ARKYPALLIDAL),
+    Parameter("d2_rest",              1, unit="Hz"),
+    Parameter("cortex_per_nat",       5, unit="Hz/nat"),
+    Parameter("striatum_per_nat",   2.5, unit="Hz/nat"),
+    Parameter("d2_per_nat",          10, unit="Hz/nat"),
+    Parameter("output_per_nat",       8, unit="Hz/nat"),
+    Parameter("thalamus_per_nat",     4, unit="Hz/nat"),
+    Parameter("c1",                   8, unit="nat", note="the least belief is exp(-c1)"),
+    Parameter("certainty",           50, unit="Hz", note="the rate of a certain state's belief"),
+    Parameter("clamp_gain",          20, note="how firmly a clamp holds the cortex"),
+    Parameter("stn_sum",            1.5, unit="nat", note="the summed STN at rest; the gain of "
+                                                          "the STN-GP loop grows with it"),
+    Parameter("least_stn_sum",      0.7, unit="nat", note="where the arkypallidal cells fall "
+                                                          "silent, so a silent STN lowers the GP"),
+    Define("gp_per_nat",           "gp_rest / (stn_sum - log(stn_sum))", unit="Hz/nat"),
+    Define("arkypallidal_per_nat", "arkypallidal_rest / log(stn_sum / least_stn_sum)",
+           unit="Hz/nat"),
+)
+
+SIZED_CONSTANTS = (
+    Define("uniform",          "log(n_states)", unit="nat"),
+    Define("log_uniform",      "-uniform", unit="nat"),
+    Define("level",            "c1 - uniform", unit="nat", note="the code of a uniform belief"),
+    Define("cortex_rest",      "cortex_per_nat * level", unit="Hz"),
+    Define("striatum_rest",    "striatum_per_nat * level", unit="Hz"),
+    Define("thalamus_rest",    "thalamus_per_nat * level", unit="Hz"),
+    Define("stn_share",        "stn_sum / n_states", unit="nat"),
+    Define("stn_per_nat",      "stn_rest * minimum(n_states, 10) / stn_sum", unit="Hz/nat",
+           note="past 10 channels the STN has a tonic part, or one of them could fire at kHz"),
+    Define("pooled_stn",       "n_states * stn_rest / stn_per_nat", unit="nat"),
+    Define("stn_threshold",    "level - gp_rest / gp_per_nat", unit="nat"),
+    Define("gp_threshold",     "pooled_stn - arkypallidal_rest / arkypallidal_per_nat"
+                               " - d2_rest / d2_per_nat", unit="nat"),
+    Define("output_threshold", "pooled_stn - level", unit="nat"),
+)
+
+# Late in each rest, a unit moves its excitability a little toward its resting rate.
+HOMEOSTASIS = (
+    #             name            reach  shortfall in nats
+    # The cortex is clamped at rest, so it adapts to its thalamic input instead.
+    *excitability("cortex",       4,     "level - thalamus_cortex_weight * thalamus"
+                                         " / thalamus_per_nat - cortex_excitability"),
+    *excitability("striatum",     4,     "(striatum_rest - striatum) / striatum_per_nat",
+                  needs_dopamine=True),
+    *excitability("stn",          2,     "(stn_rest - stn) / (stn_per_nat * stn_share)",
+                  needs_dopamine=True),
+    *excitability("gp",           0.3,   "(gp_rest - gp) / gp_per_nat",
+                  needs_dopamine=True, channels=1),
+    *excitability("arkypallidal", 0.5,   "(arkypallidal_rest - arkypallidal) * stn_sum"
+                                         " / arkypallidal_per_nat",
+                  needs_dopamine=True, channels=1),
+    *excitability("output",       0.75,  "(output_rest - output) / output_per_nat"),
+    *excitability("thalamus",     4,     "(thalamus_rest - thalamus) / thalamus_per_nat"),
+)
+
+MISMATCH = (
+    *mismatch("cortex_striatum_weight", "cortex_stn_weight", "gp_stn_weight", "stn_gp_weight",
+              "stn_arkypallidal_weight", "stn_output_weight", "striatum_output_weight",
+              "output_thalamus_weight", "thalamus_cortex_weight"),
+    *mismatch("arkypallidal_gp_weight", "d2_gp_weight", channels=1),
+)
+# fmt: on
+
+LOOP = (*NUCLEI, *PROJECTIONS, *SIZED_CONSTANTS, *HOMEOSTASIS, *MISMATCH)

@@ -12,15 +12,17 @@ from pwrl.experiments.running.config import KINDS, Table
 
 
 def add_command(
-    commands: Any, name: str, run: Callable[[argparse.Namespace], int | None], out: str
+    commands: Any, name: str, run: Callable[[argparse.Namespace], int | None], out: str | None
 ) -> argparse.ArgumentParser:
     # Abbreviations are off: one that works today would break when an option is added.
     parser = commands.add_parser(
         name, help=run.__doc__, description=run.__doc__, allow_abbrev=False
     )
     parser.set_defaults(run=run)
-    kind = "FILE.csv" if out.endswith(".csv") else "DIR"
-    parser.add_argument("--out", type=Path, default=Path(out), metavar=kind, help=f"default: {out}")
+    kind = "FILE" if out is None else "FILE.csv" if out.endswith(".csv") else "DIR"
+    parser.add_argument(
+        "--out", type=Path, default=out, metavar=kind, help=f"default: {out or 'the screen'}"
+    )
     parser.add_argument(
         "--plugin",
         dest="plugins",
@@ -28,7 +30,7 @@ def add_command(
         action="append",
         default=[],
         metavar="FILE.py",
-        help="run this first, to add your own rules and reward models",
+        help="run this first, to add your own rules, reward models and interventions",
     )
     return parser
 

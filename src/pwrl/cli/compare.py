@@ -9,6 +9,7 @@ from typing import Any
 
 from pwrl._fields import check_keys, check_number
 from pwrl._system import require_folder, write_text
+from pwrl.circuit.models.base import is_exact
 from pwrl.circuit.recording import Recording
 from pwrl.cli.common import (
     add_circuit,
@@ -69,8 +70,8 @@ def compare(options: argparse.Namespace) -> int:
     # An earlier verdict must not outlive a run that fails.
     (options.out / "summary.json").unlink(missing_ok=True)
 
-    is_exact = experiments[names[0]].circuit._is_exact
-    print(f"{'Largest' if is_exact else 'Mean and RMS'} differences from the algorithm:")
+    are_exact = is_exact(experiments[names[0]].circuit)
+    print(f"{'Largest' if are_exact else 'Mean and RMS'} differences from the algorithm:")
     print(
         f"{'task':<11}{'learner':<21}{'trials':>7}{'posterior':>11}{'Q':>10}{'seconds':>9}  agree"
     )
@@ -92,7 +93,7 @@ def compare(options: argparse.Namespace) -> int:
             "format_version": FORMAT_VERSION,
         }
         summary[name] |= {key: facts[0][key] for key in _CHOICES if key in facts[0]}
-        if name == "gridworld" and (is_exact or "curve_subjects" in config):
+        if name == "gridworld" and (are_exact or "curve_subjects" in config):
             summary[name] |= _drive_apart(
                 replace(runs[name], subjects=n_curves), summary[name], options
             )
@@ -115,7 +116,7 @@ def _experiment(name: str, config: Table) -> Experiment:
         | {"task": task | config.get(name, {}) | {"kind": name}}
         | {"learner": learner | config.get("learner", {})}
     )
-    if not experiment.circuit._is_exact and name != "gridworld" and "subjects" not in config:
+    if not is_exact(experiment.circuit) and name != "gridworld" and "subjects" not in config:
         experiment = replace(experiment, subjects=_NOISY_SUBJECTS)
     # Late enough for the values to differ. An episode has at least one move.
     task_length = getattr(experiment.task, "episodes", experiment.task.shape[0])
@@ -129,7 +130,7 @@ def _run(task: str, stem: str, experiment: Experiment, options: argparse.Namespa
     seconds, facts = time.perf_counter() - started, result.attrs
     save(result, options.out / f"{stem}.nc")
     draw_all(result, options.out, f"{stem}-")
-    posterior, q = _ERRORS[:2] if experiment.circuit._is_exact else _ERRORS[2:]
+    posterior, q = _ERRORS[:2] if is_exact(experiment.circuit) else _ERRORS[2:]
     print(
         f"{task:<11}{experiment.settings.rule:<21}{result.sizes['trial']:>7}"
         f"{facts[posterior]:>11.1e}{facts[q]:>10.1e}{seconds:>9.1f}  "

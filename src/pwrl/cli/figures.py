@@ -30,22 +30,22 @@ def add_commands(commands: Any) -> None:
 def figures(options: argparse.Namespace) -> None:
     """Make the figures of both papers and of the circuit, and check the papers' claims."""
     # These are slow to import, and no other command needs them.
-    from pwrl.experiments.studies.catalogue import STUDIES, Shelf
+    from pwrl.experiments.studies.catalogue import STUDIES, SavedStudies
     from pwrl.figures.style import save
     from pwrl.figures.views import draw, save_numbers
 
     if options.list:
         print("\n".join(f"{name:<21}{study.about}" for name, study in STUDIES.items()))
         return
-    shelf = Shelf(options.out / "results", options.quick, options.seed, options.random_dots)
+    saved = SavedStudies(options.out / "results", options.quick, options.seed, options.random_dots)
     names = list(dict.fromkeys(options.names or STUDIES))
-    for result in shelf.results(names, options.fresh, options.workers):
+    for result in saved.results(names, options.fresh, options.workers):
         stem = options.out / result.attrs["name"]
         discard(options.out, [stem.name], ".svg")
         save(draw(result), stem, ("pdf", "png", "svg") if options.svg else ("pdf", "png"))
         save_numbers(result, stem)
 
-    claims = shelf.claims()
+    claims = saved.claims()
     write_csv(claims, options.out / "claims.csv")
     rows = [list(claims), ["---"] * claims.shape[1], *claims.to_numpy()]
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)

@@ -11,11 +11,8 @@ from pwrl.circuit.backend.statements import translate
 from pwrl.circuit.backend.structure import Assignment, Structure
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.expressions import Scope, channels
-from pwrl.circuit.description.parts import (
-    Draw,
-    Parameter,
-    axes_of,
-)
+from pwrl.circuit.description.internal import Draw
+from pwrl.circuit.description.parts import Parameter, axes_of
 from pwrl.errors import InputError
 
 Individual = Callable[[Streams, Sequence[int]], np.ndarray]  # with the axes (subject, ...)
@@ -31,7 +28,7 @@ class Stream:
     axes: Scope
 
 
-class Ledger:
+class Variables:
     def __init__(self, description: Description, structure: Structure) -> None:
         self.description, self.structure = description, structure
         self.values: dict[str, np.ndarray] = {}  # the same for every subject

@@ -1,0 +1,66 @@
+"""Put each `Define`'s expression where its name is used."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pwrl.circuit.description.arithmetic import ELEMENTWISE, evaluate
+from pwrl.circuit.description.description import Description, mentions
+from pwrl.circuit.description.expressions import is_elementwise, substitute, tree_of, words
+from pwrl.circuit.description.parts import Define, Parameter
+from pwrl.errors import InputError
+
+_LONGEST = 50_000  # characters; definitions that each use the last one twice soon pass any limit
+
+
+def expand(d: Description) -> Description:
+    """The same circuit without definitions. One of parameters alone becomes a parameter."""
+    constants = {name: x for name, x in d.all(Parameter).items() if x.sd is None}
+    texts: dict[str, str] = {}
+
+    def resolve(part: Define, users: tuple[str, ...] = ()) -> None:
+        if part.name in users:
+            circle = " -> ".join((*users, part.name))
+            raise InputError(f"Definitions go round in a circle: {circle}. Make one a Latch.")
+        if part.name in texts or part.name in constants:
+            return
+        for name in mentions(part):
+            if isinstance(d.named.get(name), Define):
+                resolve(d.named[name], (*users, part.name))
+        if constant := _fold(part, constants):
+            constants[part.name] = constant
+        elif len(text := substitute(part.expression, texts)) > _LONGEST:
+            raise InputError(f"The {part} is too long when it is written out. Use a Latch in it.")
+        else:
+            texts[part.name] = f"({text})"
+
+    def written_out(part: Any) -> Any:
+        if isinstance(part, Define):
+            return constants[part.name]
+        if texts.keys().isdisjoint(mentions(part)):
+            return part
+        fields = {x: getattr(part, x) for x in part.expressions if x != "start"}
+        return replace(
+            part, **{x: substitute(y, texts) for x, y in fields.items() if isinstance(y, str)}
+        )
+
+    for part in d.all(Define).values():
+        resolve(part)
+    parts = (x for x in d.parts if not (isinstance(x, Define) and x.name in texts))
+    return replace(d, parts=tuple(map(written_out, parts)))
+
+
+def _fold(part: Define, constants: dict[str, Parameter]) -> Parameter | None:
+    names = set(words(part.expression)) - {*ELEMENTWISE, "and", "or", "not"}
+    if not names <= constants.keys() or not is_elementwise(tree_of(part.expression)):
+        return None
+    by_channel = [constants[name] for name in names if constants[name].channels]
+    if len({x.channels for x in by_channel}) > 1:
+        return None
+    value = evaluate(tree_of(part.expression), lambda name: constants[name].value)
+    if not np.isfinite(value).all():
+        raise InputError(
+            f"The {part} has no finite value. Check {', '.join(sorted(names)) or 'it'}."
+        )
+    return Parameter(part.name, value, channels=by_channel[0].channels if by_channel else ())

@@ -1,0 +1,212 @@
+"""A description as the tables of a Methods section, after Nordlie, Gewaltig and Plesser (2009)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pwrl.circuit.description.description import Description, in_order, key
+from pwrl.circuit.description.influence import effects, sources
+from pwrl.circuit.description.internal import Shortcut, Switch, WhiteNoise
+from pwrl.circuit.description.parts import (
+    NOISE_TAU,
+    Define,
+    Input,
+    Latch,
+    Parameter,
+    Phase,
+    Plasticity,
+    Population,
+    Projection,
+    Readout,
+    Trace,
+)
+from pwrl.circuit.description.typesetting import Cell, Formula, Section, digits
+
+_NOTATION = (
+    "Times are in ms, and the equations are integrated by Euler's method in steps of {:g} ms. A "
+    "name stands for a value in each of its channels, and a comparison is 1 or 0. The functions "
+    "total, least and greatest pool over channels, and argmax and argmin give the number of the "
+    "first such channel. rectify(a) is max(a, 0), and where(test, a, b) is a if the test holds and "
+    "b otherwise. xi is white noise of unit variance per ms."
+)
+_POISSON = (
+    f" A population of N neurons adds to its rate the noise e, with {NOISE_TAU:g} de/dt = -e + "
+    "sqrt(1000 r / N) xi."
+)
+
+
+def sections(d: Description) -> list[Section]:
+    """Parts that serve only the checks of the operating range are left out."""
+    results = [
+        x.name for x in d.parts if isinstance(x, Population | Plasticity | Readout | Shortcut)
+    ]
+    results = [name for name in results if name not in d.given]
+    used = {*results, *sources(d, results, lambda part: key(part) not in d.given)}
+
+    def parts(kind: Any, given: bool = False) -> list[Any]:
+        return [
+            x
+            for x in d.parts
+            if isinstance(x, kind) and x.name in used and (x.name in d.given) == given
+        ]
+
+    populations, signs = parts(Population), effects(d)
+    is_noisy = any(x.neurons for x in populations)
+    timed = in_order(parts(Latch), d.timeline)
+    found = [
+        Section(
+            "Populations",
+            "Each channel of a population is one rate unit." + _POISSON * is_noisy,
+            {
+                "name": 0.24,
+                "channels": 0.2,
+                "tau (ms)": 0.1,
+                "unit": 0.08,
+                "neurons": 0.1,
+                "note": 0.28,
+            },
+            [
+                [
+                    Formula(x.name),
+                    _channels(d, x),
+                    digits(x.tau),
+                    x.unit,
+                    f"{x.neurons or 0:g}" * bool(x.neurons),
+                    x.note or "",
+                ]
+                for x in populations
+            ],
+        ),
+        Section(
+            "Connections",
+            "Each adds its weight times its source's rate, after its delay, to the port, a name in "
+            "its target's equation. A matched connection joins like channels, and a pooled one "
+            "sums all.",
+            {
+                "source": 0.14,
+                "target": 0.16,
+                "port": 0.11,
+                "effect": 0.09,
+                "weight": 0.28,
+                "pattern": 0.1,
+                "delay (ms)": 0.12,
+            },
+            [_connection(x, signs[x.name]) for x in parts(Projection)],
+        ),
+        Section(
+            "Equations",
+            "The rate of a population is r. A trace is an integral, which starts each trial at 0 "
+            "unless it is lasting.",
+            {"name": 0.24, "equation": 0.76},
+            [*map(_dynamics, populations), *map(_dynamics, parts(Trace))],
+        ),
+        Section(
+            "Definitions",
+            "These names stand for their expressions.",
+            {"definition": 0.62, "unit": 0.12, "note": 0.26},
+            [[Formula(x.expression, x.name), x.unit or "", x.note or ""] for x in parts(Define)],
+        ),
+        Section(
+            "Plasticity",
+            "These weights change as each trial ends, in this order.",
+            {"update": 0.74, "start": 0.26},
+            [[Formula(x.update, x.name, "becomes"), _amount(x.start)] for x in parts(Plasticity)],
+        ),
+        Section(
+            "Phases",
+            "In an equation, a phase's name followed by _on is 1 during that phase, and followed "
+            "by _duration is its length.",
+            {"phase": 0.2, "length (ms)": 0.15, "note": 0.65},
+            [
+                [Formula(x.name), digits(x.duration), _phase_note(x)]
+                for x in d.all(Phase).values()
+                if x.duration
+            ],
+        ),
+        Section(
+            "Rules",
+            "These are computed at set moments and then held, so they are not dynamics. Results "
+            "hold those that are marked as read out.",
+            {"when": 0.2, "rule": 0.6, "note": 0.2},
+            [[_moment(x), Formula(x.expression, x.name, "becomes"), _rule_note(x)] for x in timed],
+        ),
+        Section(
+            "Inputs",
+            "These come from outside the circuit.",
+            {"name": 0.3, "from": 0.7},
+            [
+                [Formula(x.name), _origin(x)]
+                for x in (*parts(Input), *parts(Input | Latch | Define, True))
+            ],
+        ),
+        Section(
+            "Parameters",
+            "A parameter with a standard deviation (sd) is drawn for each subject and channel.",
+            {"name": 0.26, "value": 0.14, "unit": 0.11, "source": 0.19, "note": 0.3},
+            [
+                *_parameters(parts(Parameter), ""),
+                *_parameters(parts(Parameter, True), "task or learner"),
+            ],
+        ),
+    ]
+    return [Section("Notation", _NOTATION.format(d.dt), {}, []), *(x for x in found if x.rows)]
+
+
+def _channels(d: Description, part: Population) -> str:
+    sizes = zip(part.channels, d.shape(part.channels), strict=True)
+    return (
+        " by ".join(f"{n} {x}{'s' * (n > 1)}" if isinstance(x, str) else str(n) for x, n in sizes)
+        or "1"
+    )
+
+
+def _amount(value: float | str) -> Formula:
+    return Formula(value if isinstance(value, str) else digits(value))
+
+
+def _connection(part: Projection, effect: str) -> list[Cell]:
+    weight = _amount(part.weight).expression
+    weight = f"({weight}) * ({part.gate})" if part.gate else weight
+    pattern = part.pattern if isinstance(part.pattern, str) else f"matrix: {digits(part.pattern)}"
+    delay = "; ".join(filter(None, (digits(part.delay or 0), part.note)))
+    ends = map(Formula, (part.source, part.target, part.port))
+    return [*ends, effect, Formula(weight), pattern, delay]
+
+
+def _dynamics(part: Population | Trace) -> list[Cell]:
+    if isinstance(part, Trace):
+        kind = "lasting trace" if part.lasting else "trace"
+        return [kind, Formula(part.drive, part.name, "grows")]
+    if not part.transfer:
+        return [Formula(part.name), Formula(f"rectify({part.drive})", "r", "relaxes")]
+    drive = f"({part.drive})" if part.drive.startswith("-") else part.drive
+    return [
+        Formula(part.name),
+        [Formula(drive, "x", "relaxes"), Formula(f"rectify({part.transfer})", "r")],
+    ]
+
+
+def _phase_note(part: Phase) -> str:
+    warm_up = f" It runs {part.warm_up} times before the first trial." * bool(part.warm_up)
+    return (part.note or "") + warm_up
+
+
+def _moment(part: Latch) -> str:
+    return part.at + (f", every {part.every:g} ms" if part.every else "")
+
+
+def _rule_note(part: Latch) -> str:
+    return "; ".join(filter(None, ("read out" * isinstance(part, Readout), part.note)))
+
+
+def _origin(part: Any) -> str:
+    if isinstance(part, Switch):
+        return "an intervention: 1 on the trials that it reaches"
+    return (
+        "an intervention: white noise" if isinstance(part, WhiteNoise) else part.note or "the task"
+    )
+
+
+def _parameters(parts: list[Parameter], source: str) -> Iterator[list[Cell]]:
+    for x in parts:
+        value = digits(x.value) + (f", sd {digits(x.sd)}" if x.sd else "")
+        yield [Formula(x.name), value, x.unit or "", x.source or source, x.note or ""]

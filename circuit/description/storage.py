@@ -1,0 +1,31 @@
+"""A description as the JSON text that a result holds, and back."""
+
+import json
+from dataclasses import fields
+
+from pwrl.circuit.description.description import Description
+from pwrl.circuit.description.internal import INTERNAL_PARTS
+from pwrl.circuit.description.parts import PUBLIC_PARTS
+
+_KINDS = {kind.__name__.lower(): kind for kind in (*PUBLIC_PARTS, *INTERNAL_PARTS)}
+# Format 2 does not say which parts were the task's, but these always are.
+_ALWAYS_GIVEN = ("prior", "reward", "chosen", "feedback", "offered", "learning_rate")
+
+
+def to_json(d: Description) -> str:
+    """Every part of a circuit as it ran, but for the contents of the task's tables."""
+    parts = []
+    for part in d.parts:
+        kind = next(x for x in type(part).__mro__ if x in _KINDS.values())
+        own = {x.name: getattr(part, x.name) for x in fields(kind) if x.compare}
+        parts.append({"kind": kind.__name__.lower()} | own)
+    return json.dumps({"dt": d.dt, "parts": parts, "given": sorted(d.given)})
+
+
+def from_json(text: str) -> Description:
+    stored = json.loads(text)
+    parts = tuple(_KINDS[fields.pop("kind")](**fields) for fields in stored["parts"])
+    values = {part.name: getattr(part, "value", 1) for part in parts}
+    n_states, n_actions = (int(values.get(name, 1)) for name in ("n_states", "n_actions"))
+    given = frozenset(stored.get("given", _ALWAYS_GIVEN))
+    return Description(parts, n_states, n_actions, stored["dt"], given=given)

@@ -1,0 +1,41 @@
+"""The shorthand in which this model's tables are written, and their sources.
+
+`PhysiologicalCircuit` gives every population its noise, every mismatch its size and every delay
+its scale, so the tables need not.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pwrl.circuit.description.parts import Parameter, Part, Population, Trace
+
+ARKYPALLIDAL = "PMC4416107 (mouse)"
+DABNEY = "Dabney et al. 2020 (mouse)"
+KUMARAVELU = "Kumaravelu et al. 2016 (rat)"
+LIENARD = "Lienard and Girard 2014 (macaque)"
+
+
+def cells(name: str, tau: float, drive: str, rate: str = "x", **options: Any) -> Population:
+    """A population in Hz, which fires at `rate` up to the ceiling."""
+    return Population(name, tau, drive, transfer=f"minimum({rate}, ceiling)", unit="Hz", **options)
+
+
+def nucleus(name: str, tau: float, drive: str, code: str = "x", **options: Any) -> Population:
+    """Cells that fire at `NAME_rest`, plus `NAME_per_nat` times their `code`."""
+    return cells(name, tau, drive, f"{name}_rest + {name}_per_nat * {code}", **options)
+
+
+def mismatch(*names: str, channels: Any = "state") -> Iterator[Part]:
+    """Factors near 1, which differ by channel and subject."""
+    return (Parameter(name, 1, channels=channels, sd=0, note="mismatch") for name in names)
+
+
+def excitability(
+    name: str, reach: float, shortfall: str, needs_dopamine: bool = False, channels: Any = "state"
+) -> Iterator[Part]:
+    """`NAME_excitability` integrates a nucleus's shortfall while it is tuned, within its reach."""
+    own, bound = f"{name}_excitability", f"{name}_reach"
+    gate = "tuning_in_health" if needs_dopamine else "tuning_now"
+    yield Parameter(bound, reach, unit="nat", note="the most that homeostasis can correct")
+    drive = f"{gate} * minimum(maximum({shortfall}, -{bound} - {own}), {bound} - {own})"
+    yield Trace(own, drive, channels=channels, lasting=True)

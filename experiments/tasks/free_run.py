@@ -1,0 +1,39 @@
+"""Time alone, for a circuit that neither learns nor chooses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pwrl._designs import Arrays
+from pwrl._fields import REQUIRED, about, check_instance, declare, number, numbers
+from pwrl._streams import Streams
+from pwrl.experiments.tasks.task import Task
+
+
+def _check_inputs(label: str, inputs: Any) -> dict[str, Any]:
+    check_instance(label, inputs, Mapping, "a mapping of names to numbers or arrays")
+    check = numbers(REQUIRED, depth=(0, 1, 2, 3)).metadata["check"]
+    return {name: check(f"{label}[{name!r}]", value) for name, value in inputs.items()}
+
+
+@dataclass(frozen=True)
+class FreeRun(Task):
+    """Run a `CustomCircuit` for `duration` ms, as one trial in which every rate is recorded.
+
+    `inputs` has an entry for each of the circuit's `Input` parts: a number, or an array with a
+    value for each time step. An input with channels has them as further axes.
+    """
+
+    duration: float = about(number(REQUIRED, above=0), "the length of the run", "ms")
+    inputs: Mapping[str, Any] | None = about(declare(None, _check_inputs), "the inputs by name")
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return 1, 1, 1
+
+    def draw(self, random: Streams, subjects: range, trials: range) -> Arrays:
+        return {}
+
+    @property
+    def _free_run(self) -> float:
+        return self.duration

@@ -1,0 +1,49 @@
+"""`pwrl equations`: the Methods section of a circuit."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from pwrl._system import write_text
+from pwrl.cli.common import add_circuit, add_command, with_circuit
+from pwrl.errors import InputError
+from pwrl.experiments.running import methods
+from pwrl.experiments.running.config import read_config, to_experiment
+from pwrl.experiments.running.results import load
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "equations", equations, None)
+    parser.add_argument(
+        "source",
+        type=Path,
+        nargs="?",
+        metavar="FILE",
+        help="a configuration (.toml) or a saved result (.nc); default: the bandit",
+    )
+    parser.add_argument(
+        "--format",
+        choices=list(methods.FORMATS),
+        help="default: markdown, or latex for a .tex file",
+    )
+    add_circuit(parser)
+
+
+def equations(options: argparse.Namespace) -> None:
+    """Write out a circuit's populations, connections, equations, phases and parameters."""
+    form = options.format or (
+        "latex" if options.out and options.out.suffix == ".tex" else "markdown"
+    )
+    if options.source and options.source.suffix != ".toml":
+        if options.circuit:
+            raise InputError("A result has its own circuit. Leave out --circuit.")
+        text = methods.equations(load(options.source), format=form)
+    else:
+        config = with_circuit(read_config(options.source) if options.source else {}, options)
+        x = to_experiment({k: v for k, v in config.items() if k not in ("sweep", "seeds")})
+        given = {"learner": x.learner, "policy": x.policy, "interventions": x.interventions}
+        text = methods.equations(x.circuit, x.task, form, **given)  # type: ignore[arg-type]
+    if options.out:
+        write_text(options.out, text)
+    else:
+        print(text, end="")

@@ -1,0 +1,112 @@
+"""Circuits without a task, and inputs and interventions of a user's own."""
+
+import json
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pytest
+
+import pwrl
+from pwrl.circuit import CustomCircuit, Input, Intervention, Parameter, Phase, Population, Readout
+from pwrl.experiments.running.config import to_experiment
+from pwrl.figures import draw
+
+# With tau = dt, the rate is the last step's input.
+ECHO = CustomCircuit(dt=1).add(
+    Input("light"), Population("cell", 1, "light", channels=1, unit="Hz")
+)
+WAVE = 10 + np.sin(2 * np.pi * 20 * np.arange(1000) / 1000)
+LIT = pwrl.FreeRun(1000, inputs={"light": WAVE})
+
+
+@dataclass(frozen=True)
+class Cooling(Intervention):
+    population: str
+    factor: float = 0.5
+
+    def change(self, parts, name):
+        cells = parts[self.population]
+        yield Parameter(name, self.factor)
+        yield replace(cells, drive=f"({cells.drive}) * where({name}_on, {name}, 1)")
+
+
+@pytest.mark.parametrize("target", ["auto", "numpy"])
+def test_an_input_arrives_on_its_own_time_step(target):
+    result = pwrl.simulate(
+        LIT, circuit=replace(ECHO, target=target), record=pwrl.Recording(interval=1)
+    )
+    np.testing.assert_allclose(result.cell_rate.squeeze()[1:], WAVE[:-1])
+    assert "q" not in result
+
+
+@pytest.mark.parametrize("light", [2, [2, 2], np.full(10, 2), np.full((10, 2), 2)], ids=np.shape)
+def test_an_input_with_channels_takes_each_form(light):
+    circuit = ECHO.replace(Input("light", channels=2), Population("cell", 1, "light", channels=2))
+    result = pwrl.simulate(pwrl.FreeRun(10, {"light": light}), circuit=circuit, subjects=2)
+    np.testing.assert_array_equal(result.cell_rate[:, 0, -1], np.full((2, 2), 2))
+
+
+def test_sweeps_spectra_interventions_and_figures_work(tmp_path):
+    pulse = pwrl.Stimulate("cell", 1, window=(100, 200))
+    over = {"interventions.0.amplitude": [0, 10]}
+    result = pwrl.sweep(
+        LIT, circuit=ECHO, interventions=[pulse], over=over, out=tmp_path, workers=1
+    )
+    np.testing.assert_allclose(pwrl.analyse(result, "sweep").y.squeeze(), [10, 11], atol=0.03)
+    plain = result.sel(interventions_0_amplitude=0)
+    assert pwrl.analyse(plain, "spectrum").power.idxmax("frequency") == 20
+    for view, options in (("activity", {}), ("circuit", {}), ("aligned", {"on": "run"})):
+        assert draw(plain, view, **options).axes
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "message"),
+    [
+        (pwrl.FreeRun(10), {}, "nothing for the circuit's input 'light'"),
+        (
+            pwrl.FreeRun(10, {"light": np.ones(9)}),
+            {},
+            r"'light' was given the shape \(9,\).* 10 values",
+        ),
+        (LIT, {"circuit": ECHO.add(Phase("short", 5))}, "phases last 5 ms"),
+        (LIT, {"circuit": pwrl.Circuit()}, "CustomCircuit"),
+        (LIT, {"engine": "algorithm"}, "nothing for the algorithm"),
+        (pwrl.FreeRun(10.5, {"light": 1}), {}, "multiple of the time step"),
+        (LIT, {"interventions": [Cooling("cel")]}, "Did you mean 'cell'"),
+    ],
+)
+def test_what_does_not_fit_is_refused_by_name(task, options, message):
+    with pytest.raises(pwrl.InputError, match=message):
+        pwrl.simulate(task, **{"circuit": ECHO} | options)
+
+
+def test_a_free_run_cannot_be_compared():
+    with pytest.raises(pwrl.InputError, match="nothing for the algorithm"):
+        pwrl.compare(LIT, circuit=ECHO)
+
+
+def test_a_task_of_ones_own_hands_inputs_to_a_built_in_circuit():
+    @dataclass(frozen=True, kw_only=True)
+    class Lit(pwrl.Bandit):
+        inputs: dict = field(default_factory=lambda: {"ramp": np.arange(2400) / 2})
+
+        def draw(self, random, subjects, trials):
+            light = np.add.outer(subjects, 10 * np.array(trials))
+            return super().draw(random, subjects, trials) | {"light": light}
+
+    circuit = pwrl.Circuit().add(
+        Input("light"), Input("ramp"), Readout("seen", "light + ramp", "hold")
+    )
+    result = pwrl.simulate(Lit(trials=3), circuit=circuit, subjects=2)
+    np.testing.assert_array_equal(result.seen, [[200, 210, 220], [201, 211, 221]])
+
+
+def test_an_intervention_of_ones_own_is_swept_saved_and_loaded(tmp_path):
+    task, changes = pwrl.FreeRun(10, {"light": 4}), [Cooling("cell", trials=[0])]
+    over = {"interventions.0.factor": [0.25, 0.5]}
+    swept = pwrl.sweep(task, circuit=ECHO, interventions=changes, over=over, workers=2)
+    assert swept.cell_rate.isel(time=-1).squeeze().values.tolist() == [1, 2]
+    pwrl.save(pwrl.simulate(task, circuit=ECHO, interventions=changes), tmp_path / "run.nc")
+    parameters = json.loads(pwrl.load(tmp_path / "run.nc").parameters)
+    assert parameters["interventions"][0]["kind"] == "cooling"
+    assert list(to_experiment(parameters).interventions) == changes
