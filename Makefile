@@ -6,6 +6,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/pwrl compare
 	$(BIN)/pwrl compare bandit switching --circuit physiological --out results/compare/physiological
+	$(BIN)/pwrl compare gridworld --config examples/short-walk.toml --out results/compare/physiological-gridworld
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -1,6 +1,7 @@
 """The physiological circuit in health and in Parkinson's disease."""
 
 import json
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -47,16 +48,19 @@ _CONDITIONS: dict[str, Look] = {
 }
 
 
+_UNSHOWN = ("d2", "expected_misfit", "vta")
+
+
 def physiology(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         f"Means of {result.attrs['runs']} subjects and {result.attrs['trials']} bandit trials "
         "each. a–l: the true state's channel. Green bars are recorded resting ranges (f, l: a "
-        "recorded mean ± a third). The resting rates are set points, and the striatum's misses. "
+        "recorded mean ± a third). The resting rates are set points. "
         f"{describe_phases(result)} m, n: dopamine by prediction error. A dip stops at 0 Hz and "
         "lasts longer instead."
     )
     all_axes = panels(axes, "abcd;efgh;ijkl;mmnn", 183, 150, note)
-    names = [str(x) for x in result.data_vars if "time" in result[x].dims and x != "d2"]
+    names = [str(x) for x in result.data_vars if "time" in result[x].dims and x not in _UNSHOWN]
     for number, (ax, name) in enumerate(zip(all_axes, names, strict=False)):
         shade_phases(ax, result)
         for rate, line in zip(result[name], ("-", "--"), strict=True):
@@ -117,6 +121,39 @@ def robustness(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         key(all_axes[0].figure, entries, loc="outside upper center", ncols=6)
     else:
         key(all_axes[0], entries)
+    return all_axes
+
+
+def agreement(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    note = (
+        f"Medians of {result.attrs['runs']} subjects over {result.attrs['trials']} bandit trials, "
+        "with 8 states, means 2 sd apart and rho 0.8 unless varied; past 8 states the means keep "
+        "their range. a–c: the posterior against the exact one for the circuit's own values. d–f: "
+        "the values against PWRL's, when both learn freely. Each coloured line lacks one mechanism."
+    )
+    all_axes = panels(axes, "abc;def", 183, 105, note)
+    looks = {name: _VARIANTS[name] for name in ("ideal", "physiological")}
+    for name, colour, line in zip(
+        result["variant"].values[2:], (VERMILION, BLUE, GREEN), ("--", "-.", ":"), strict=True
+    ):
+        looks[name] = {"color": colour, "linestyle": line, "marker": "."}
+    factors = {"states": "number of states", "spacing": "spacing of the means (sd)", "rho": "rho"}
+    measures = {"step": "step error (total variation)", "q": "RMS error of Q (sd)"}
+    for ax, (measure, factor) in zip(all_axes, product(measures, factors), strict=True):
+        for curve in result[f"{factor}_{measure}"]:
+            ax.plot(result[factor], curve, **looks[curve["variant"].item()])
+        ax.set(
+            xlabel=factors[factor] * (measure == "q"),
+            ylabel=measures[measure] * (factor == "states"),
+        )
+        if factor != "rho":
+            ax.set_xscale("log")
+            ax.set_xticks(result[factor], [f"{x:g}" for x in result[factor].values])
+            ax.minorticks_off()
+    if axes is None:
+        key(all_axes[0].figure, looks, loc="outside upper center", ncols=5)
+    else:
+        key(all_axes[0], looks)
     return all_axes
 
 

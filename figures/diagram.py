@@ -30,7 +30,16 @@ _LINKS: dict[str, tuple[str, str, Look]] = {
     "informs": ("read by a rule or a synapse", "->", {"color": "0.5", "linestyle": (0, (2, 1.5))}),
 }
 _FILLS = {
-    "#DCEBF5": ("sensory", "cortex", "belief", "motor", "evidence", "likelihood", "surprise"),
+    "#DCEBF5": (
+        "sensory",
+        "cortex",
+        "belief",
+        "motor",
+        "evidence",
+        "likelihood",
+        "surprise",
+        "misfit",
+    ),
     "#D5F0E4": ("dopamine", "vta"),
     "#EEE6F2": ("thalamus",),
     "#FCEBD0": (

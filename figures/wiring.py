@@ -28,11 +28,12 @@ _LOOP = {
 }
 _PLACES = _LOOP | {
     "sensory": (0.7, 6.0),
-    "evidence_plus": (1.5, 7.4),
-    "evidence_minus": (3.1, 7.4),
-    "likelihood": (5.1, 7.4),
-    "likelihood_pool": (6.3, 8.4),
-    "surprise": (7.6, 7.4),
+    "evidence_plus": (1.2, 7.4),
+    "evidence_minus": (2.8, 7.6),
+    "likelihood": (4.6, 7.8),
+    "expected_misfit": (6.3, 7.2),
+    "likelihood_pool": (6.2, 8.6),
+    "surprise": (7.6, 7.5),
     WEIGHTS: (8.0, 4.5),
     "striosome": (10.0, 4.5),
     "dopamine": (9.0, 1.9),
@@ -82,7 +83,7 @@ def find_links(d: Description) -> list[Link]:
             return WEIGHTS
         return name if name in populations else REWARD if name == "reward" else None
 
-    joined = {(x.source, x.target) for x in links}
+    joined = {(x.source, x.target) for x in d.all(Projection).values()}
     for target in populations:
         read = sources(
             d, [target], lambda x: is_relay(x) and not (isinstance(x, Latch) and x.at == "end")

@@ -37,17 +37,17 @@ def find_unstable(s: Structure, values: Values, moments: Values, n_steps: int) -
         return None
     sizes = [s.size(channels(s.scopes[name])) for name in s.slopes]
     n_moments, per_moment = len(moments["time"]), sum(sizes) * np.minimum(sizes, _GROUPS).sum()
-    jacobians = []
-    for some in np.array_split(
-        range(n_moments), min(n_moments, n_moments * per_moment // 10**7 + 1)
-    ):
-        jacobian, owners = _jacobian(s, values, {name: x[some] for name, x in moments.items()})
-        jacobians += [*np.where(np.isfinite(jacobian), jacobian, 0)]
-    dt = values["dt"].item()
-    growth = [max(_excess(np.linalg.eigvals(x), dt).max(), 0) for x in jacobians]
+    found, dt = [], values["dt"].item()
+    n_batches = min(n_moments, n_moments * per_moment // 10**7 + 1)
+    for some in np.array_split(range(n_moments), n_batches):
+        pairs, owners = _jacobians(s, values, {name: x[some] for name, x in moments.items()})
+        found.append(np.where(np.isfinite(pairs), pairs, 0))
+    jacobians = np.concatenate(found)
+    by_kind = _excess(np.linalg.eigvals(jacobians), dt).max(-1)
+    growth = by_kind.max(-1).clip(0)
     if max(np.mean(growth) * min(n_steps, _HORIZON), np.median(growth) * n_steps) <= 1:
         return None
-    rates, modes = np.linalg.eig(jacobians[np.argmax(growth)])
+    rates, modes = np.linalg.eig(jacobians[np.unravel_index(by_kind.argmax(), by_kind.shape)])
     return owners[abs(modes[:, _excess(rates, dt).argmax()]).argmax()]
 
 
@@ -60,33 +60,39 @@ def _excess(rates: np.ndarray, dt: float) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def _jacobian(s: Structure, values: Values, moments: Values) -> tuple[np.ndarray, list[str]]:
-    """By finite differences, each variable in units of its nudge, which changes no eigenvalue.
+def _jacobians(s: Structure, values: Values, moments: Values) -> tuple[np.ndarray, list[str]]:
+    """For each moment, the tangent, and the secant over one step, which can leap a steep stretch.
 
-    Each disturbance has a place of its own on the subject axis.
+    Each disturbance has a place of its own on the subject axis. Their variables are returned too.
     """
     state = {name: _spread(s, name, moments[name]) for name in s.slopes}
     groups = {name: np.arange(x[0].size).reshape(x[0].shape) % _GROUPS for name, x in state.items()}
     owners = [name for name, x in groups.items() for _ in range(x.max() + 1)]
     members = {x: y + owners.index(x) == np.arange(len(owners)) for x, y in groups.items()}
-    nudges = {name: 1e-6 * np.maximum(1, abs(x)) for name, x in state.items()}
 
-    def averaged(name: str, array: np.ndarray) -> np.ndarray:
-        """Over each group, with the axes (moment, group, disturbance)."""
-        member = members[name].reshape(-1, len(owners))
-        weights = member.T[member.any(0)]
-        flat = np.broadcast_to(array, (len(state[name]), *members[name].shape))
-        return weights / weights.sum(1, keepdims=True) @ flat.reshape(-1, *member.shape)
+    def by_group(arrays: Values) -> np.ndarray:
+        """Means with the axes (moment, group, disturbance)."""
+        means = []
+        for name, array in arrays.items():
+            member = members[name].reshape(-1, len(owners))
+            weights = member.T[member.any(0)]
+            flat = np.broadcast_to(array, (len(state[name]), *members[name].shape))
+            means.append(weights / weights.sum(1, keepdims=True) @ flat.reshape(-1, *member.shape))
+        return np.concatenate(means, 1)
 
-    def slopes(direction: int) -> np.ndarray:
-        moved = {name: x + direction * nudges[name] * members[name] for name, x in state.items()}
+    def slopes(nudges: np.ndarray) -> np.ndarray:
+        nudges = np.expand_dims(nudges, tuple(range(1, len(s.sizes))))
+        moved = {name: x + nudges * members[name] for name, x in state.items()}
         value = _interpreter(s, {**values, **moments}, moved)
-        rates = [averaged(name, value(slope) / nudges[name]) for name, slope in s.slopes.items()]
-        return np.concatenate(rates, 1)
+        return by_group({name: value(slope) for name, slope in s.slopes.items()})
 
-    down, level, up = map(slopes, (-1, 0, 1))
+    small = 1e-6 * np.maximum(1, abs(by_group(state)[..., 0]))
+    level = slopes(0 * small)
+    step = values["dt"] * level[..., 0]
+    down, up, secant = ((slopes(x) - level) / x[:, None] for x in (-small, small, step))
     # Of the two sides of a threshold, the flatter one counts.
-    return np.where(abs(up - level) < abs(level - down), up - level, level - down), owners
+    tangent = np.where(abs(up) < abs(down), up, down)
+    return np.stack([tangent, np.where((abs(step) > small)[:, None], secant, tangent)], 1), owners
 
 
 def _spread(s: Structure, name: str, array: np.ndarray) -> np.ndarray:

@@ -78,6 +78,12 @@ class BaseCircuit(Checked):
         """Add what follows from the circuit as it is after every change."""
         return d
 
+    def _cautions(
+        self, d: Description, setting: Setting, interventions: Sequence[BaseIntervention]
+    ) -> Iterable[str]:
+        """What no single trial will show to be wrong, each with its remedy."""
+        return ()
+
     def _parameters(self, *names: str) -> Iterator[Parameter]:
         """Some fields, as parameters of the same names."""
         declared = {x.name: x.metadata for x in fields(self)}
@@ -156,6 +162,15 @@ def describe_circuit(
     d = circuit._assemble(setting, interventions)
     require_readouts(d, setting)
     return d
+
+
+def cautions(
+    circuit: BaseCircuit,
+    d: Description,
+    setting: Setting,
+    interventions: Sequence[BaseIntervention],
+) -> list[str]:
+    return list(circuit._cautions(d, setting, interventions))
 
 
 def is_edited(circuit: BaseCircuit) -> bool:

@@ -1,9 +1,11 @@
 """The ideal circuit: exact, in nats, and finely tuned. docs/model.md gives the reasons."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from pwrl._designs import Evidence
 from pwrl._fields import about, field_names, number
@@ -22,6 +24,7 @@ from pwrl.circuit.description.parts import (
     excites,
     inhibits,
 )
+from pwrl.circuit.interventions import BaseIntervention
 from pwrl.circuit.models import ideal_checks, pieces
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.setting import Setting
@@ -113,6 +116,18 @@ class Circuit(BaseCircuit):
 
     def _finish(self, d: Description) -> Description:
         return pieces.with_loop_lag(d)
+
+    def _cautions(
+        self, d: Description, setting: Setting, interventions: Sequence[BaseIntervention]
+    ) -> Iterator[str]:
+        learner = setting.learner
+        alpha = max(np.max(learner["alpha"]), np.max(learner["alpha_unrewarded"]))
+        narrows = learner["reward_model"] != "normal" or setting.learns_variance
+        if self.settle < 1000 and narrows and alpha > 0.95:
+            yield (
+                "With alpha above 0.95, values and variances come so near their limits that PWRL "
+                "magnifies the circuit's errors of 1e-7 many times. Set Circuit.settle to 1000 ms."
+            )
 
 
 def _trial(c: Circuit, setting: Setting) -> Iterator[Part]:

@@ -32,7 +32,6 @@ from pwrl.experiments.fitting.fitted import Fitted
 from pwrl.experiments.running.collector import own_variables
 from pwrl.experiments.running.experiment import A_CIRCUIT, ENGINES, check_design
 from pwrl.experiments.running.preparation import Preparation
-from pwrl.experiments.running.range_report import warn_if_sensitive
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.files import Tables
 from pwrl.experiments.tables.sheet import with_numbers
@@ -145,7 +144,6 @@ def _through_circuit(
     """Each block is a subject to the circuit, with a number and so with noise of its own."""
     interventions = replayer.interventions
     check_design(interventions, np.bincount(trials.block).max(), trials.block_labels)
-    warn_if_sensitive(settings, replayer.circuit)
     stacks = list(_stacks(trials, interventions))
     firsts = np.cumsum([0, *(len(blocks.rows) for blocks in stacks)])
 
@@ -173,6 +171,7 @@ def _through_circuit(
     preparation = Preparation(
         replayer.circuit, Setting(learner=vars(settings)), interventions, source
     )
+    preparation.warn()
     report, results = preparation.report(), Arrays()
     for first, blocks in zip(firsts.tolist(), stacks, strict=False):
         n_blocks, length = blocks.rows.shape

@@ -1,6 +1,5 @@
 """The circuit and the algorithm on the same trials, each learning from its own values."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ import xarray as xr
 
 from pwrl._system import require_memory
 from pwrl.circuit.interventions import BaseIntervention
-from pwrl.circuit.models.base import BaseCircuit, is_edited, is_exact
+from pwrl.circuit.models.base import BaseCircuit, is_exact
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, OperatingRangeError
@@ -17,6 +16,7 @@ from pwrl.experiments.running.collector import result_bytes
 from pwrl.experiments.running.experiment import BULKY, ENGINES, Experiment
 from pwrl.experiments.running.range_report import notify
 from pwrl.experiments.running.simulation import run
+from pwrl.experiments.running.stepwise import Steps
 from pwrl.experiments.running.verdict import judge
 from pwrl.experiments.tasks.task import Task
 from pwrl.learners.parameters import Learner
@@ -25,8 +25,6 @@ from pwrl.learners.policies import EpsilonGreedy, Policy
 _DECISIONS = ("decision", "decided", "decision_time")
 _PER_ENGINE = (*BULKY, "final_q", *_DECISIONS)
 _OF_THE_ALGORITHM = ("algorithm_choice", "margin", "decision_margin")
-
-_log = logging.getLogger("pwrl")
 
 
 def compare(
@@ -45,8 +43,9 @@ def compare(
     """Run both engines, and return one dataset with an `engine` axis.
 
     Where there are actions, the circuit chooses and the algorithm shares its experience. The
-    attributes `max_posterior_error`, `max_q_error` and `passed` sum the agreement up, and `failed`
-    names the outputs that differ. The arguments are those of `simulate`.
+    attributes `max_posterior_error`, `max_q_error`, `step_error` and `passed` sum the agreement up,
+    `failed` names the outputs that differ, and `verdict` says why in a sentence. The arguments
+    are those of `simulate`.
     """
     arguments = (policy, circuit, interventions, record, BULKY, subjects, seed)
     return notify(run_both(Experiment(task, learner, "circuit", *arguments), workers, progress))
@@ -60,7 +59,7 @@ def run_both(
     experiment: Experiment, workers: int | None = None, progress: bool = False
 ) -> xr.Dataset:
     algorithm = as_algorithm(experiment)
-    require_memory(4 * result_bytes(experiment), "Compare fewer subjects or trials.")
+    require_memory(8 * result_bytes(experiment), "Compare fewer subjects or trials.")
     reported = set(experiment.runner().lowering.reported)
     if experiment.traits.evidence and (missing := {*_DECISIONS} - reported):
         raise InputError(f"To compare decisions, give the circuit the Readout {min(missing)!r}.")
@@ -78,8 +77,7 @@ def run_both(
         if name in driver and name in follower:
             result[name] = xr.concat([driver[name], follower[name]], result["engine"], join="exact")
     result.update(follower[[x for x in _OF_THE_ALGORITHM if x in follower]])
-    result.attrs |= judge(experiment, driver, follower)
-    _explain(experiment, result)
+    result.attrs |= judge(experiment, driver, follower, Steps(algorithm, driver, leader))
     return result
 
 
@@ -95,19 +93,3 @@ def _actions(result: xr.Dataset, task: Task) -> np.ndarray:
             trial,
         )
     return np.nan_to_num(choice).astype(int)
-
-
-def _explain(experiment: Experiment, result: xr.Dataset) -> None:
-    """An intact ideal circuit checks each trial against Bayes' rule, so the rest is the rule's."""
-    circuit = experiment.circuit
-    is_intact = isinstance(circuit, Circuit) and not (
-        is_edited(circuit) or experiment.interventions
-    )
-    if not is_intact or "out_of_range" in result.attrs:
-        return
-    if not result.attrs["passed"]:
-        _log.warning(
-            f"Every trial is within Circuit.tolerance, yet the engines differ in: "
-            f"{result.attrs['failed']}. Learning carries small errors on, and can magnify them. "
-            "Lengthen Circuit.stimulus, hold and settle, or use a smaller alpha."
-        )

@@ -1,5 +1,6 @@
 """A circuit made ready for some trials. Simulation and replay both run it from here."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from pwrl.circuit.backend.runner import Runner
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.parts import Input
 from pwrl.circuit.interventions import BaseIntervention, switches
-from pwrl.circuit.models.base import BaseCircuit, describe_circuit, is_damaged, is_edited
+from pwrl.circuit.models.base import BaseCircuit, cautions, describe_circuit, is_damaged, is_edited
 from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError
@@ -32,6 +33,7 @@ class Preparation:
         source: Source,
     ) -> None:
         self._circuit, self._interventions, self._source = circuit, interventions, source
+        self.setting = setting
         self.refuses_faults = circuit.check_range and not is_damaged(circuit, interventions)
         d = describe_circuit(circuit, setting, interventions)
         self.own_inputs = [x for x in d.parts if type(x) is Input and x.name not in d.given]
@@ -48,6 +50,10 @@ class Preparation:
         )
         options = (record, circuit.layout, circuit.target, is_untried)
         return Runner(self.description, n_subjects, seeds, *options)
+
+    def warn(self) -> None:
+        for caution in cautions(self._circuit, self.description, self.setting, self._interventions):
+            logging.getLogger("pwrl").warning(caution)
 
     def report(self) -> RangeReport:
         return RangeReport(self.refuses_faults)

@@ -8,10 +8,9 @@ import numpy as np
 import xarray as xr
 
 from pwrl.circuit.backend.runner import Chunk
-from pwrl.circuit.models.base import BaseCircuit
-from pwrl.circuit.models.ideal import Circuit
 from pwrl.errors import OperatingRangeError
-from pwrl.learners.settings import Settings
+
+_MOST_MISSED = 0.05
 
 _log = logging.getLogger("pwrl")
 
@@ -51,15 +50,12 @@ class RangeReport:
 def notify(result: xr.Dataset) -> xr.Dataset:
     if notice := result.attrs.get("out_of_range"):
         _log.warning(f"{notice} See in_range.")
+    if "reaction_time" in result and "responded" in result:
+        missed = (result["responded"] == 0).sum() / result["responded"].count()
+        if missed > _MOST_MISSED:
+            _log.warning(
+                f"{missed:.0%} of the choices were not made by the deadline; see `responded`. In a "
+                "healthy circuit, raise PhysiologicalCircuit.deadline or haste, or lower "
+                "motor_threshold."
+            )
     return result
-
-
-def warn_if_sensitive(settings: Settings, circuit: BaseCircuit) -> None:
-    """No single trial shows this fault: it is the algorithm that magnifies a settled error."""
-    alpha = max(np.max(settings.alpha), np.max(settings.alpha_unrewarded))
-    narrows = settings.reward_model != "normal" or settings.rule == "pwrl-variance"
-    if isinstance(circuit, Circuit) and circuit.settle < 1000 and narrows and alpha > 0.95:
-        _log.warning(
-            "With alpha above 0.95, values and variances come so near their limits that PWRL "
-            "magnifies the circuit's errors of 1e-7 many times. Set Circuit.settle to 1000 ms."
-        )

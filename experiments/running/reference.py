@@ -27,10 +27,20 @@ def run_trials(
 
     With a `leader`, the subjects take its actions, so they have its experience; `own_action` then
     tells what they would have chosen. They see its evidence where it is `led`, or in a near-tie.
+    If the leader has `q`, they also start each trial from its values and variances.
     """
     agent = make_agent(experiment.settings, cohorts[-1].places.stop)
     run = _walk if experiment.traits.world else _play
-    for trial in run(experiment, agent, _draws(experiment, cohorts, leader or {})):
+
+    def draws() -> Iterator[Arrays]:
+        for trial in _draws(experiment, cohorts, leader or {}):
+            if "leader_q" in trial:
+                agent.q = trial["leader_q"].copy()
+            if "leader_variance" in trial and agent.learns_variance:
+                agent.variance = np.maximum(trial["leader_variance"], agent.settings.variance_floor)
+            yield trial
+
+    for trial in run(experiment, agent, draws()):
         trial["q"] = agent.q
         if agent.learns_variance:
             trial["variance"] = agent.variance
@@ -42,6 +52,7 @@ def _draws(experiment: Experiment, cohorts: list[Cohort], leader: Arrays) -> Ite
     subjects = [subject for cohort in cohorts for subject in cohort.subjects]
     one_trial = experiment.draw(replace(cohorts[0], subjects=range(1)), range(1))
     per_trial = len(subjects) * sum(values.size for values in one_trial.values())
+    per_trial += sum(values[subjects, 0].size for values in leader.values())
     length = np.clip(_NUMBERS_AT_ONCE // per_trial, 1, 256)
     for start in everything[::length]:
         trials = everything[start : start + length]
@@ -49,7 +60,7 @@ def _draws(experiment: Experiment, cohorts: list[Cohort], leader: Arrays) -> Ite
         for name, values in leader.items():
             # Past the end of the leader's last episode, any action will do.
             led = values[np.ix_(subjects, np.minimum(trials, values.shape[1] - 1))]
-            block[f"leader_{name}"] = np.maximum(led, 0)
+            block[f"leader_{name}"] = np.maximum(led, 0) if name == "action" else np.nan_to_num(led)
         if evidence := experiment.traits.evidence:
             block |= _accumulate(evidence, block)
         for offset in range(len(trials)):

@@ -23,7 +23,18 @@ FORMAT_VERSION = 3
 _NOT_NETCDF = re.compile(r"\.(?!nc4?$|cdf$|netcdf$|h5$|hdf5$)[a-z]\w{0,6}")
 # By format and kind of circuit: the fields that turn off what has been corrected since.
 _CORRECTIONS_OFF: dict[int, dict[str, dict[str, Any]]] = {
-    2: {kind: {"old_faults": True} for kind in ("ideal", "physiological", "custom")}
+    2: {
+        "ideal": {"old_faults": True},
+        "custom": {"old_faults": True},
+        "physiological": {
+            "old_faults": True,
+            "slope_homeostasis": False,
+            "misfit_feedback": 0,
+            "quiet_striatum": False,
+            "haste": 0,
+            "fair_race": False,
+        },
+    }
 }
 
 

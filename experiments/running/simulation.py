@@ -22,7 +22,7 @@ from pwrl.experiments.running.collector import Collector, own_variables, result_
 from pwrl.experiments.running.config import to_table
 from pwrl.experiments.running.experiment import BULKY, Experiment
 from pwrl.experiments.running.preparation import Preparation
-from pwrl.experiments.running.range_report import notify, warn_if_sensitive
+from pwrl.experiments.running.range_report import notify
 from pwrl.experiments.running.reference import run_trials
 from pwrl.experiments.running.results import stamp
 from pwrl.experiments.tasks.task import Task
@@ -170,7 +170,7 @@ def _run_circuit(
 ) -> list[xr.Dataset]:
     """Run the circuit into `sink`. Return each seed's rates, and what else there is to say."""
     task, shapes = experiment.task, runner.rate_shapes()
-    warn_if_sensitive(experiment.settings, experiment.circuit)
+    preparation.warn()
     recorded = sorted(set(experiment.record.trials)) if experiment.record else []
     rates = {seed: {name: np.full(x, np.nan) for name, x in shapes.items()} for seed in seeds}
     reports, design = {seed: preparation.report() for seed in seeds}, experiment.traits

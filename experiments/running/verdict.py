@@ -1,22 +1,36 @@
 """Whether a circuit and the algorithm agree, output by output."""
 
+import logging
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.optimize import linear_sum_assignment
 
-from pwrl.circuit.models.base import is_exact
+from pwrl.circuit.models.base import is_damaged, is_exact
+from pwrl.circuit.models.ideal import Circuit
+from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
+from pwrl.circuit.models.physiological.precision import precision, scales
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.reference import NEAR_TIE
+from pwrl.experiments.running.stepwise import Steps
 from pwrl.learners.policies import Softmax
 
 Facts = dict[str, Any]
 
-_BERNOULLI_TOLERANCES = (0.04, 0.03)
+# A noisy circuit passes within these.
+_NOISE_MARGIN = 1.5  # times the step error that its noise and mismatch lead one to expect
+_LEAST_ERROR = 0.005  # which the loop's finite speed leaves without them
+_LEARNING_GAIN = (0.8, 1.2)  # its updates over the algorithm's
+_LEARNING_BIAS = 0.15  # their mean difference, over their mean size
+_LEAST_RESPONSES = 0.9
+_SHARE = 0.05  # of choices
 
 
-def judge(experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset) -> Facts:
-    """The measures of agreement, `passed`, and in `failed` the outputs that do not agree."""
+def judge(
+    experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset, steps: Steps | None = None
+) -> Facts:
+    """The measures of agreement, `passed`, in `failed` the outputs that differ, and a `verdict`."""
     happened = circuit["choice"].to_numpy() >= 0
     unit = experiment.settings.reward_unit
     # Errors in values grow with the prediction errors, which can dwarf the rewards' own spread.
@@ -37,7 +51,14 @@ def judge(experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset) ->
         facts["near_tie_share"] = float(1 - clear.mean())
         facts["clear_choices_that_differ"] = int((clear & ~same).sum())
 
-    if is_exact(experiment.circuit):
+    if steps:
+        facts |= {
+            "step_error": steps.error,
+            "swapped_subjects": _count_swapped(circuit, algorithm, unit),
+        }
+    if steps and not is_exact(experiment.circuit):
+        faults = _faults_beyond_noise(experiment, steps, algorithm, facts)
+    else:
         belief_bound, value_bound = experiment.traits.tolerances
         agrees = {
             "posterior": facts["max_posterior_error"] <= belief_bound,
@@ -51,44 +72,126 @@ def judge(experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset) ->
             clear = algorithm["decision_margin"].to_numpy() > NEAR_TIE
             for name in ("decision", "decided", "decision_time"):
                 agrees[name] = np.isclose(circuit[name], algorithm[name])[clear].all()
-    else:
-        agrees = _agrees_on_average(experiment, facts, circuit, algorithm)
-    failed = [name for name, agreement in agrees.items() if not agreement]
-    return facts | {"passed": int(not failed), "failed": ", ".join(failed)}
+        faults = {
+            name: f"its {name} differs" for name, agreement in agrees.items() if not agreement
+        }
+    verdict = _in_words(experiment, circuit, facts, faults)
+    return facts | {"passed": int(not faults), "failed": ", ".join(faults), "verdict": verdict}
 
 
-def _agrees_on_average(
-    experiment: Experiment, facts: Facts, circuit: xr.Dataset, algorithm: xr.Dataset
-) -> dict[str, bool]:
-    """A noisy circuit is held to typical errors, and to shares and means within sampling error."""
-    task, settings = experiment.task, experiment.settings
-    belief_bound, value_bound = experiment.traits.typical_tolerances
-    if settings.reward_model == "bernoulli":
-        belief_bound, value_bound = _BERNOULLI_TOLERANCES
-    agrees = {
-        "posterior": facts["mean_posterior_error"] <= belief_bound,
-        "q": facts["rms_q_error"] <= value_bound * settings.reward_unit,
-    }
-
-    def is_near(own: Any, other: Any, bound: float) -> bool:
-        differences = np.asarray(own, float) - np.asarray(other, float)
-        return bool(
-            abs(differences.mean()) <= bound + 3 * differences.std() / np.sqrt(differences.size)
+def _in_words(
+    experiment: Experiment, circuit: xr.Dataset, facts: Facts, faults: dict[str, str]
+) -> str:
+    is_ideal = isinstance(experiment.circuit, Circuit)
+    # An intact ideal circuit checks each trial against Bayes' rule, so the rest is the rule's.
+    is_audited = is_ideal and not is_damaged(experiment.circuit, experiment.interventions)
+    if faults and is_audited and "out_of_range" not in circuit.attrs:
+        return _said(
+            "Every trial is within Circuit.tolerance, yet the engines differ in: "
+            f"{', '.join(faults)}. Learning carries small errors on, and can magnify them. "
+            "Lengthen Circuit.stimulus, hold and settle, or use a smaller alpha."
         )
+    if faults:
+        return f"The circuit is at fault: {'; '.join(faults.values())}."
+    if is_exact(experiment.circuit):
+        return "The circuit agrees with the algorithm on every trial."
+    near = "Each of the circuit's steps is as near to the algorithm's as its noise allows."
+    if swapped := facts["swapped_subjects"]:
+        return _said(
+            f"{near} In {swapped} of {experiment.subjects} subjects the engines end with the "
+            "values of some states swapped, which is the algorithm magnifying that noise, and no "
+            "fault of the circuit."
+        )
+    if facts["mean_posterior_error"] > 2 * facts["step_error"]:
+        return f"{near} The engines drift further apart only as the algorithm magnifies that noise."
+    return near
 
-    if "forgone" in algorithm:
-        real = circuit["choice"].to_numpy() >= 0
-        own, other = (algorithm[name].to_numpy()[real] for name in ("forgone", "own_forgone"))
-        if isinstance(experiment.policy, Softmax) and task.shape[2] == 2:
-            agrees["choice"] = is_near(own == 0, other == 0, 0.04)
-        else:  # the loop has a policy of its own, which must not give up much more value
-            agrees["choice"] = own.mean() - other.mean() <= 2 * value_bound * settings.reward_unit
+
+def _said(notice: str) -> str:
+    """`passed` alone would mislead here."""
+    logging.getLogger("pwrl").warning(notice)
+    return notice
+
+
+def _count_swapped(circuit: xr.Dataset, algorithm: xr.Dataset, unit: float) -> int:
+    """Subjects whose final values match the algorithm's far better with the states reordered."""
+    count = 0
+    for own, other in zip(
+        circuit["final_q"].to_numpy(), algorithm["final_q"].to_numpy(), strict=True
+    ):
+        cost = np.nan_to_num(((own[:, None] - other) ** 2).sum(-1), nan=1e300, posinf=1e300)
+        best, given = cost[linear_sum_assignment(cost)].sum(), np.trace(cost)
+        count += given > 4 * best and given > (unit / 4) ** 2
+    return int(count)
+
+
+def _faults_beyond_noise(
+    experiment: Experiment, steps: Steps, algorithm: xr.Dataset, facts: Facts
+) -> dict[str, str]:
+    """By output, what a noisy circuit does wrong. It adds its measures to `facts`."""
+    circuit, preparation, faults = experiment.circuit, experiment.prepare(), {}
+    assert isinstance(circuit, PhysiologicalCircuit)
+    noise = precision(
+        preparation.description, circuit.neurons, circuit.mismatch, preparation.setting
+    )
+    error, own, exact = facts["step_error"], steps.circuit["posterior"], steps.exact["posterior"]
+    bound = facts["step_error_bound"] = _LEAST_ERROR + _NOISE_MARGIN * steps.expected_error(noise)
+    if not error <= bound:
+        faults["posterior"] = (
+            f"its posterior is off by {error:.3f}, where its noise allows {bound:.3f}"
+        )
+    for rule, weights in steps.rivals().items():
+        if steps.distance(own, weights) < min(error, steps.distance(exact, weights)) - _LEAST_ERROR:
+            faults["posterior"] = f"it shares its updates more as {rule} does"
+
+    for name, words in (("q", "values"), ("variance", "variances")):
+        gain, bias = steps.learning(name) or (1, 0)
+        facts.setdefault("learning_gain", gain)
+        if not _LEARNING_GAIN[0] <= gain <= _LEARNING_GAIN[1]:
+            faults[name] = f"it moves its {words} {gain:.2f} times as far as it should"
+        elif not abs(bias) <= _LEARNING_BIAS:
+            faults[name] = f"it moves its {words} too far {'up' if bias > 0 else 'down'}"
+    if experiment.traits.chooses:
+        faults |= _faulty_choices(experiment, steps, scales(preparation.setting).beta)
     if "decision_margin" in algorithm:
-        own, other = ((x["decision"] == x["true_state"]).to_numpy() for x in (circuit, algorithm))
-        agrees["decision"] = is_near(own, other, 0.04)
-        times = circuit["decision_time"], algorithm["decision_time"]
-        agrees["decision_time"] = is_near(*times, 100 + 0.15 * float(times[1].mean()))
-    return agrees
+        faults |= _faulty_decisions(steps.circuit, algorithm)
+    return faults
+
+
+def _is_near(own: Any, other: Any, bound: float) -> bool:
+    """Whether the means of two paired samples are within a bound, and three standard errors."""
+    differences = np.asarray(own, float) - np.asarray(other, float)
+    return abs(differences.mean()) <= bound + 3 * differences.std() / np.sqrt(differences.size)
+
+
+def _faulty_choices(experiment: Experiment, steps: Steps, beta: float) -> dict[str, str]:
+    faults = {}
+    own, other = (steps.exact[x].to_numpy()[steps.happened] for x in ("forgone", "own_forgone"))
+    if isinstance(experiment.policy, Softmax):
+        if not _is_near(own == 0, other == 0, _SHARE):
+            shares = f"{np.mean(own == 0):.0%} of trials, and softmax on {np.mean(other == 0):.0%}"
+            faults["choice"] = f"it takes the best action on {shares}"
+    # The loop has a softmax of its own, which gives up less than this.
+    elif not own.mean() - other.mean() <= np.log(experiment.task.shape[2]) / beta:
+        faults["choice"] = "its choices give up more value than the policy's"
+    if "responded" in steps.circuit:
+        responses = steps.circuit["responded"].to_numpy()[steps.happened].mean()
+        if responses < _LEAST_RESPONSES:
+            faults["responded"] = f"it responds in time on only {responses:.0%} of trials"
+    return faults
+
+
+def _faulty_decisions(circuit: xr.Dataset, algorithm: xr.Dataset) -> dict[str, str]:
+    faults = {}
+    own, other = (x["decision"] == x["true_state"] for x in (circuit, algorithm))
+    if not _is_near(own, other, 0.04):
+        faults["decision"] = "its decisions are not as accurate as the algorithm's"
+    times = circuit["decision_time"], algorithm["decision_time"]
+    if not _is_near(*times, 100 + 0.15 * float(times[1].mean())):
+        faults["decision_time"] = (
+            f"it decides in {times[0].mean():.0f} ms, and the algorithm in {times[1].mean():.0f}"
+        )
+    return faults
 
 
 def _typical_errors(experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset) -> Facts:

@@ -156,6 +156,9 @@ STUDIES = {
     "physiology": Study(
         "every nucleus in Hz beside recorded rates", "clinic.physiology", physiology.physiology
     ),
+    "agreement": Study(
+        "both circuits' errors by states, spacing and rho", "clinic.agreement", physiology.agreement
+    ),
     "robustness": Study(
         "both circuits under delay, mismatch, noise and lesions",
         "clinic.robustness",

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from pwrl.circuit.description.parts import Parameter, Projection
@@ -128,4 +129,38 @@ def robustness(bench: Bench) -> xr.Dataset:
         curves.update(
             bench.grid(point, variant=variants, **{factor: bench.size(amounts, amounts[1:4:2])})
         )
+    return curves
+
+
+# Each is a circuit. A feedback of almost nothing keeps its population, and so the build.
+_MECHANISMS = {
+    "ideal": Circuit(),
+    "physiological": PhysiologicalCircuit(),
+    "no misfit feedback": PhysiologicalCircuit(misfit_feedback=1e-9),
+    "no slope homeostasis": PhysiologicalCircuit(slope_homeostasis=False),
+    "loud striatum": PhysiologicalCircuit(quiet_striatum=False),
+}
+_USUAL = {"states": 8, "spacing": 2.0, "rho": 0.8}
+
+
+def agreement(bench: Bench) -> xr.Dataset:
+    """One factor varies at a time. With more than 8 states the means span the same range as 8."""
+    trials, subjects, seed = bench.size(400, 60), 16, bench.seed
+    factors = {
+        "states": bench.size((2, 4, 8, 15, 24), (2, 8)),
+        "spacing": bench.size((0.25, 0.5, 1, 2, 4), (0.5, 2)),
+        "rho": bench.size((0.4, 0.6, 0.8, 0.9, 0.97), (0.6, 0.8)),
+    }
+    curves = xr.Dataset(attrs={"runs": subjects, "trials": trials})
+    for factor, amounts in factors.items():
+
+        def point(variant: str, amount: float, factor: str = factor) -> xr.Dataset:
+            n, spacing, rho = (_USUAL | {factor: amount}).values()
+            means = spacing * min(1, 7 / (n - 1)) * np.arange(n)
+            task, circuit = Bandit(means=means, rho=rho, trials=trials), _MECHANISMS[variant]
+            facts = compare(task, circuit=circuit, subjects=subjects, seed=seed, **QUIET).attrs
+            errors = {"step": facts["step_error"], "q": facts["rms_q_error"]}
+            return xr.Dataset({f"{factor}_{name}": error for name, error in errors.items()})
+
+        curves.update(bench.grid(point, variant=list(_MECHANISMS), **{factor: amounts}))
     return curves

@@ -145,8 +145,6 @@ class Bandit(_Staged):
 
     rho: float = number(0.8, 0, 1)
 
-    _typical_tolerances: ClassVar[tuple[float, float]] = (0.02, 0.1)
-
     def draw(self, random: Streams, subjects: range, trials: range) -> Arrays:
         cue, luck = np.moveaxis(random.uniform("state", subjects, trials, 2), -1, 0)
         prior = cued_prior(cue, self.rho, len(self.means))
@@ -164,8 +162,6 @@ class Switching(Bandit):
     means: Any = numbers((2.0, 6.0), depth=(1, 2))
     switches: Sequence[int] = numbers((500,), 1, whole=True)
     means_after: Any = numbers(None, depth=(2, 3))
-
-    _typical_tolerances: ClassVar[tuple[float, float]] = (0.03, 0.25)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,6 @@ class Episodic(Task):
     max_moves: int = number(60, 1, whole=True)
 
     _tolerances: ClassVar[tuple[float, float]] = (1e-3, 0.01)
-    _typical_tolerances: ClassVar[tuple[float, float]] = (0.1, 2.5)
     _default_rule: ClassVar[str] = "pwrl-variance"
 
     @property

@@ -19,8 +19,6 @@ class Task(Checked):
 
     # The largest errors in a posterior and in a value at which the engines count as agreeing.
     _tolerances: ClassVar[tuple[float, float]] = (1e-4, 1e-4)
-    # The same for a noisy circuit: of the mean posterior error, and the RMS error of Q.
-    _typical_tolerances: ClassVar[tuple[float, float]] = (0.03, 0.25)
     _default_rule: ClassVar[str] = "pwrl"
 
     @property
@@ -85,7 +83,6 @@ class Traits(Design):
 
     default_rule: str
     tolerances: tuple[float, float]
-    typical_tolerances: tuple[float, float]
     check_reward_model: Callable[[str], None]
     happened: Callable[[Arrays], np.ndarray | None]
     annotations: Callable[[xr.Dataset], xr.Dataset]
@@ -100,7 +97,6 @@ def traits(task: Task) -> Traits:
         free_run=task._free_run,
         default_rule=task._default_rule,
         tolerances=task._tolerances,
-        typical_tolerances=task._typical_tolerances,
         check_reward_model=task._check_reward_model,
         happened=task._happened,
         annotations=task._annotations,

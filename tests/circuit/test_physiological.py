@@ -88,6 +88,7 @@ def test_resting_rates_are_the_recorded_ones_and_steady():
         "gp": (55.7, 74.5),
         "output": (59.1, 79.5),
         "dopamine": (5, 7),
+        "striatum": (0.5, 1.5),
     }.items():
         by_subject = rest[f"{name}_rate"].mean(set(rest[f"{name}_rate"].dims) - {"subject"})
         assert ((low < by_subject) & (by_subject < high)).all(), name
@@ -125,7 +126,7 @@ def test_frozen_homeostasis_leaves_a_lesion_as_it_is():
         for x in (True, False)
     )
     assert (frozen, free) == pytest.approx(
-        (0.8 * 2.5 * (8 - np.log(2)), 2.5 * (8 - np.log(2))), rel=0.03
+        (0.8 * 0.125 * (8 - np.log(2)), 0.125 * (8 - np.log(2))), rel=0.03
     )
 
 

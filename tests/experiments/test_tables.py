@@ -135,7 +135,7 @@ def test_sensory_noise_is_fitted_for_each_subject():
     [
         (CLEAN.replace("0.3,0.7", "0.3,0.9"), r"Line 3 \(row 2 .*prior_0.*sum to 1.2"),
         (CLEAN.replace("0.3,0.7", "-0.3,1.3"), "Line 3 .*'prior_0': '-0.3' is no probability"),
-        (CLEAN.replace("3.5", "policy_draws"), "Line 6 .*'reward': 'lots' is not a finite number"),
+        (CLEAN.replace("3.5", "lots"), "Line 6 .*'reward': 'lots' is not a finite number"),
         (CLEAN.replace("3.5", "inf"), "Line 6 .*'reward'"),
         (CLEAN.replace("3.5", ""), "Line 6 .*'reward': '' is missing"),
         (CLEAN.replace("3.5", "3,5"), "Line 6 has 7 fields and the header has 6"),

@@ -17,11 +17,15 @@ from pwrl.circuit.description.parts import (
 from pwrl.circuit.models.physiological.kit import cells
 from pwrl.circuit.models.physiological.loop import LOOP
 
+_FITTED = "fitted: choices have the policy's beta"
+
 
 def _loop_for_actions() -> Iterator[Part]:
     """The loop for states again, with "action_" before each name."""
     names = {name: f"action_{name}" for name in (*map(key, LOOP), "cortex_input")}
-    for part in (renamed(x, names | {"n_states": "n_actions"}) for x in LOOP):
+    for part in (
+        renamed(x, names | {"n_states": "n_actions", "state_index": "action_index"}) for x in LOOP
+    ):
         yield replace(part, channels="action") if getattr(part, "channels", ()) else part
 
 
@@ -60,13 +64,35 @@ RACE = (
     Define("deliberating", "choice_on * (responded_for == 0)"),
     Define(
         "action_cortex_input",
-        "deliberating * (pull + urge + loop_lag * action_noise_per_ms * xi)"
-        " + (1 - deliberating) * clamp_gain * ((1 - rest_on) * on_offer - x)",
+        "deliberating * (pull + urge + loop_lag * sqrt(race_variance / 1000) * xi)"
+        " + (1 - deliberating) * clamp_gain * (where(rest_on, action_probe, on_offer) - x)",
     ),
-    Define("action_noise_per_ms", "action_noise / sqrt(1000)", unit="nat/sqrt(ms)"),
-    # Two channels diffuse between bounds, so choices are logistic; this gain gives them beta.
+    # As the deadline nears, the noise and the gain grow alike. That quickens the race, and leaves
+    # each action's chance as it was.
+    Define("lateness", "rectify(time - choice_onset) / choice_duration"),
+    Define(
+        "choice_onset",
+        "rest_duration + stimulus_duration + evidence_duration + deliberation_duration",
+    ),
+    Define("haste_at_deadline", "haste * action_bound**2 * 1000 / choice_duration", unit="nat^2/s"),
+    Define("race_variance", "action_noise**2 + haste_at_deadline * lateness**3", unit="nat^2/s"),
+    # Channels diffuse until one leads by a bound, so choices are near softmax. This gain gives them
+    # their beta. The winner's true lead is greater, as the motor units lag and its rivals scatter.
     Define("action_bound", "log(motor_threshold / (1 - motor_threshold))", unit="nat"),
-    Define("value_gain", "softmax_beta * action_noise_per_ms**2 / action_bound"),
+    Define("crowding", "1 - 2 / maximum(n_offered, 2)"),
+    Define(
+        "true_lead",
+        "(lead_by_bound + crowding * lead_by_crowd * action_bound) * action_bound"
+        " + lead_by_noise * (1 - crowding / 2) * sqrt(race_variance)",
+        unit="nat",
+    ),
+    Parameter("lead_by_bound", 0.48, source=_FITTED),
+    Parameter("lead_by_crowd", 0.245, unit="1/nat", source=_FITTED),
+    Parameter("lead_by_noise", 0.61, unit="sqrt(s)", source=_FITTED),
+    Define(
+        "value_gain",
+        "softmax_beta * race_variance / 1000 / where(fair_race, true_lead, action_bound)",
+    ),
     Define("lead", "loop_lag * value_gain * (worth - best_worth)"),
     Define("pull", "where(offered, maximum(lead, -strongest_pull), -strongest_pull)", unit="nat"),
     Parameter("strongest_pull", 10, unit="nat", note="the most input against an action"),
@@ -87,9 +113,12 @@ RESPONSE = (
     # A faster unit would let the ringing of the STN and GP trip the threshold.
     cells("motor", 80, "choice_on * input", channels="action"),
     excites("action_belief", "motor"),
+    # The winner must lead its average rival by the same odds, however many those are.
+    Define("rivals", "where(fair_race, maximum(n_offered - 1, 1), 1)"),
+    Latch("winning_share", "motor_threshold / (motor_threshold + (1 - motor_threshold) * rivals)"),
     Trace(
         "responded_for",
-        "choice_on * (responded_for > 0 or greatest(motor) > motor_threshold * certainty)",
+        "choice_on * (responded_for > 0 or greatest(motor) > winning_share * certainty)",
         channels=1,
     ),
     Trace("winner", "deliberating * (motor - winner) / dt", channels="action"),

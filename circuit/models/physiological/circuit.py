@@ -1,14 +1,12 @@
 """The physiological circuit's fields and its trial, and which tables a task needs."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from pwrl._fields import about, flag, number
 from pwrl.circuit.description.description import Description, count_steps
 from pwrl.circuit.description.parts import (
-    Define,
     Latch,
     Parameter,
     Part,
@@ -16,9 +14,10 @@ from pwrl.circuit.description.parts import (
     Population,
     Projection,
 )
+from pwrl.circuit.interventions import BaseIntervention
 from pwrl.circuit.models import pieces
 from pwrl.circuit.models.base import BaseCircuit
-from pwrl.circuit.models.physiological import learning, loop, perception
+from pwrl.circuit.models.physiological import homeostasis, learning, loop, perception, precision
 from pwrl.circuit.models.physiological.checks import CHECKS
 from pwrl.circuit.models.physiological.choosing import CHOOSING
 from pwrl.circuit.models.physiological.kit import DABNEY
@@ -26,9 +25,11 @@ from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.models.surprise import range_checks, surprise
 from pwrl.errors import InputError
 
-_TUNING = 50.0  # ms at the end of rest, in which units compare their rates with their set points
+# A macaque has 185 striatal projection neurons for each cell of its GPi. We give the striosome 15%
+# of them, and each value pathway the same.
+_STRIATAL_CELLS = {"striatum": 185, "striosome": 28, "direct": 28, "indirect": 28}
+_LOUD_STRIATUM = 2.5  # Hz for each nat
 _DELIBERATION = 100.0  # ms for the last evidence to pass round the loop
-_GREED = 30.0  # beta under any policy but softmax, times the size of a prediction error
 _PHASES = ("rest", "stimulus", "deadline", "hold", "reward", "latency", "burst", "plasticity")
 
 
@@ -55,6 +56,11 @@ class PhysiologicalCircuit(BaseCircuit):
         number(300, 0, 100_000, whole=True), "the number of rests before the first trial"
     )
     freeze_homeostasis: bool = about(flag(False), "whether homeostasis ends with the warm-up")
+    slope_homeostasis: bool = about(flag(True), "whether units correct their slopes in the warm-up")
+    misfit_feedback: float = about(
+        number(0.5, 0, 2), "the share of the expected misfit that is given back to the cortex"
+    )
+    quiet_striatum: bool = about(flag(True), "whether the striatum has many cells at low rates")
     tau_cortex: float = about(number(250.0, 25), "the time constant of the cortex", "ms")
 
     dopamine_tonic: float = about(number(6.0, above=0), "dopamine's resting rate", "Hz", DABNEY)
@@ -74,8 +80,10 @@ class PhysiologicalCircuit(BaseCircuit):
         number(0.8, 0), "how much the task's largest value excites all actions", "nat"
     )
     vigour: float = about(number(0.0, 0), "how much it disinhibits them all", "nat")
+    haste: float = about(number(7.0, 0), "how much the race quickens toward the deadline")
+    fair_race: bool = about(flag(True), "whether threshold and gain suit the number of actions")
 
-    rest: float = _lasts(250.0, "the cortex is clamped to a uniform belief", low=2 * _TUNING)
+    rest: float = _lasts(250.0, "the cortex is clamped to a uniform belief", low=100)
     stimulus: float = _lasts(250.0, "it is clamped to the prior")
     deadline: float = _lasts(2000.0, "a choice may take")
     hold: float = _lasts(300.0, "the loop holds the prior by itself")
@@ -98,7 +106,7 @@ class PhysiologicalCircuit(BaseCircuit):
     def _model(self, setting: Setting) -> Iterator[Part]:
         yield from self._trial(setting)
         yield from self._parameters("ceiling", "homeostasis", "dopamine_tonic", "dopamine_gain")
-        yield from self._parameters("d2_gain", "coupling_gain")
+        yield from self._parameters("d2_gain", "coupling_gain", "slope_homeostasis")
         yield from (*_scales(setting), *pieces.rule_switches(setting))
         if setting.evidence:
             yield from (*pieces.decision(setting.evidence), *perception.EVIDENCE)
@@ -107,6 +115,7 @@ class PhysiologicalCircuit(BaseCircuit):
         yield from (*perception.SENSATION, *loop.LOOP, *loop.CONSTANTS)
         if setting.chooses:
             yield from self._parameters("action_noise", "motor_threshold", "urgency", "vigour")
+            yield from self._parameters("haste", "fair_race")
             yield from CHOOSING
         yield from learning.VALUES
         yield from (
@@ -117,6 +126,8 @@ class PhysiologicalCircuit(BaseCircuit):
         yield from learning.EXPECTED_VARIANCE if setting.learns_variance else ()
         yield Latch("surprise", surprise(setting, "outcome"), "reward")
         yield from (*learning.LIKELIHOOD, *learning.DOPAMINE, *learning.ELIGIBILITY, *learning.TONE)
+        if self.misfit_feedback:
+            yield from (*self._parameters("misfit_feedback"), *learning.EXPECTED_MISFIT)
         yield from (*pieces.credit(setting), *learning.WEIGHTS)
         yield from learning.VARIANCE if setting.learns_variance else ()
         yield from (*CHECKS, *range_checks(setting, "0.2 * error_scale"))
@@ -135,18 +146,17 @@ class PhysiologicalCircuit(BaseCircuit):
         yield Phase("plasticity", self.plasticity, note="The synapses still listen.")
 
         yield Parameter("frozen", float(self.freeze_homeostasis), note="1 ends homeostasis")
-        yield Parameter("tuning_window", _TUNING, unit="ms", note="the end of rest, when it acts")
-        yield Define("tuning_rate", "homeostasis / tuning_window", unit="1/ms")
-        yield Latch("tuning", "rest_on * tuning_rate * (warming_up or not frozen)", "each phase")
-        yield Define("tuning_onset", "rest_duration - tuning_window", unit="ms")
-        yield Define("tuning_now", "tuning * (time >= tuning_onset)")
-        yield Define("tuning_in_health", "tuning_now * (surviving == 1)")
+        yield from homeostasis.SCHEDULE
 
     def _realise(self, part: Any) -> Part:
         """Give a part of the tables what the fields say of all of its kind."""
         if isinstance(part, Population):
-            tau = self.tau_cortex if part.name in ("cortex", "action_cortex") else part.tau
-            return replace(part, tau=tau, neurons=self.neurons or None)
+            nucleus = part.name.removeprefix("action_")
+            tau = self.tau_cortex if nucleus == "cortex" else part.tau
+            cells = _STRIATAL_CELLS.get(nucleus, 1) if self.quiet_striatum else 1
+            return replace(part, tau=tau, neurons=cells * self.neurons or None)
+        if part.name == "striatum_per_nat" and not self.quiet_striatum:
+            return replace(part, value=_LOUD_STRIATUM, source=None)
         if isinstance(part, Projection) and part.delay is not None:
             return replace(part, delay=self._whole_steps(self.delays * part.delay))
         if isinstance(part, Parameter) and part.sd is not None:
@@ -159,18 +169,18 @@ class PhysiologicalCircuit(BaseCircuit):
     def _finish(self, d: Description) -> Description:
         return pieces.with_loop_lag(d)
 
+    def _cautions(
+        self, d: Description, setting: Setting, interventions: Sequence[BaseIntervention]
+    ) -> Iterator[str]:
+        yield from precision.blurs(d, self.neurons, setting)
+        if self.homeostasis and not self.freeze_homeostasis:
+            yield from precision.compensations(d, interventions)
+
 
 def _scales(setting: Setting) -> Iterator[Part]:
-    """A rate has a limited range, so the circuit is told the sizes of values and errors."""
-    learner = setting.learner
-    low, high = learner["value_range"]
-    spreads = {"bernoulli": 0, "poisson": math.sqrt(abs(high)), "exponential": high / 2}
-    spread = spreads.get(learner["reward_model"], math.sqrt(learner["v0"]))
-    error = max(spread, (high - low) / 4) or 1
+    sizes = precision.scales(setting)
     told: dict[str, Any] = {"unit": "reward", "source": pieces.TASK}
-    yield Parameter("error_scale", error, note="the size of an ordinary prediction error", **told)
-    yield Parameter("largest_value", max(abs(low), abs(high), error), **told)
+    yield Parameter("error_scale", sizes.error, note="an ordinary prediction error", **told)
+    yield Parameter("largest_value", sizes.largest, **told)
     if setting.chooses:
-        yield Parameter(
-            "softmax_beta", setting.beta or _GREED / error, unit="1/reward", source="the policy"
-        )
+        yield Parameter("softmax_beta", sizes.beta, unit="1/reward", source="the policy")

@@ -7,7 +7,7 @@ its scale, so the tables need not.
 from collections.abc import Iterator
 from typing import Any
 
-from pwrl.circuit.description.parts import Parameter, Part, Population, Trace
+from pwrl.circuit.description.parts import Parameter, Part, Population
 
 ARKYPALLIDAL = "PMC4416107 (mouse)"
 DABNEY = "Dabney et al. 2020 (mouse)"
@@ -28,14 +28,3 @@ def nucleus(name: str, tau: float, drive: str, code: str = "x", **options: Any) 
 def mismatch(*names: str, channels: Any = "state") -> Iterator[Part]:
     """Factors near 1, which differ by channel and subject."""
     return (Parameter(name, 1, channels=channels, sd=0, note="mismatch") for name in names)
-
-
-def excitability(
-    name: str, reach: float, shortfall: str, needs_dopamine: bool = False, channels: Any = "state"
-) -> Iterator[Part]:
-    """`NAME_excitability` integrates a nucleus's shortfall while it is tuned, within its reach."""
-    own, bound = f"{name}_excitability", f"{name}_reach"
-    gate = "tuning_in_health" if needs_dopamine else "tuning_now"
-    yield Parameter(bound, reach, unit="nat", note="the most that homeostasis can correct")
-    drive = f"{gate} * minimum(maximum({shortfall}, -{bound} - {own}), {bound} - {own})"
-    yield Trace(own, drive, channels=channels, lasting=True)

@@ -57,6 +57,19 @@ LIKELIHOOD = (
     *mismatch("likelihood_weight"),
 )
 
+# After a surprise that pulse inhibits every likely channel, by more than the STN can give back. So
+# a pooled unit excites all channels by a share of the misfit that the belief expects. The belief
+# lags the pulse, so all of it would be too much.
+EXPECTED_MISFIT = (
+    cells("expected_misfit", 3, "reward_on * input", "likelihood_per_nat * x", channels=1),
+    excites("belief", "expected_misfit", "misfit / certainty", pattern="pooled"),
+    excites(
+        "expected_misfit",
+        "cortex",
+        "misfit_feedback * loop_lag / reward_duration / likelihood_per_nat",
+    ),
+)
+
 # A tonic rate, and a burst or dip for each state's prediction error. A rate stops at zero, so a
 # deep dip lasts longer instead: below zero x does not leak, and holds the spikes still to be
 # missed.

@@ -6,12 +6,12 @@ nat, and a threshold cancels the resting input, so the nuclei pass nats to each 
 """
 
 from pwrl.circuit.description.parts import Define, Parameter, excites, inhibits
+from pwrl.circuit.models.physiological.homeostasis import HOMEOSTASIS
 from pwrl.circuit.models.physiological.kit import (
     ARKYPALLIDAL,
     KUMARAVELU,
     LIENARD,
     cells,
-    excitability,
     mismatch,
     nucleus,
 )
@@ -20,20 +20,23 @@ from pwrl.circuit.models.pieces import NEVADO_HOLGADO
 # fmt: off
 NUCLEI = (
     #       name            tau  drive
-    nucleus("cortex",       250, "input - level + cortex_excitability + cortex_input"),
-    nucleus("striatum",      10, "d1_excitability * (input - level) + striatum_excitability"),
+    nucleus("cortex",       250, "cortex_slope * (input - level + cortex_excitability)"
+                                 " + cortex_input"),
+    nucleus("striatum",      10, "striatum_slope * (d1_excitability * (input - level)"
+                                 " + striatum_excitability)"),
     nucleus("d2",            10, "input + d2_gain * (1 - tone)", channels=1),
-    nucleus("stn",            6, "input - stn_threshold + stn_excitability",
+    nucleus("stn",            6, "stn_slope * (input - stn_threshold + stn_excitability)",
             code="stn_share * (exp(x) - 1)"),
     nucleus("gp",            14, "coupling * (input - gp_threshold) + gp_excitability", channels=1),
     nucleus("arkypallidal",   5, "input - pooled_stn + arkypallidal_excitability", channels=1,
             code="log(maximum(1 + x / stn_sum, 0.01))"),
-    nucleus("output",        10, "input + stn_output_weight * diffuse - output_threshold"
-                                 " + output_excitability"),
-    nucleus("thalamus",      10, "input + output_rest / output_per_nat + thalamus_excitability"),
+    nucleus("output",        10, "output_slope * (input + stn_output_weight * diffuse"
+                                 " - output_threshold + output_excitability)"),
+    nucleus("thalamus",      10, "thalamus_slope * (input + output_rest / output_per_nat"
+                                 " + thalamus_excitability)"),
     # The thalamus carries the belief after normalisation; the cortex's own level settles slowly.
-    cells("belief",          10, "input - c1", "certainty * (exp(x) - exp(-c1))",
-          start="log_uniform"),
+    cells("belief",          10, "input - c1 + belief_excitability",
+          "certainty * (exp(x) - exp(-c1))", start="log_uniform"),
 )
 
 PROJECTIONS = (
@@ -67,7 +70,7 @@ CONSTANTS = (
     Parameter("arkypallidal_rest",   10, unit="Hz", source=ARKYPALLIDAL),
     Parameter("d2_rest",              1, unit="Hz"),
     Parameter("cortex_per_nat",       5, unit="Hz/nat"),
-    Parameter("striatum_per_nat",   2.5, unit="Hz/nat"),
+    Parameter("striatum_per_nat", 0.125, unit="Hz/nat", source="fitted: it rests below 1 Hz"),
     Parameter("d2_per_nat",          10, unit="Hz/nat"),
     Parameter("output_per_nat",       8, unit="Hz/nat"),
     Parameter("thalamus_per_nat",     4, unit="Hz/nat"),
@@ -98,25 +101,6 @@ SIZED_CONSTANTS = (
     Define("gp_threshold",     "pooled_stn - arkypallidal_rest / arkypallidal_per_nat"
                                " - d2_rest / d2_per_nat", unit="nat"),
     Define("output_threshold", "pooled_stn - level", unit="nat"),
-)
-
-# Late in each rest, a unit moves its excitability a little toward its resting rate.
-HOMEOSTASIS = (
-    #             name            reach  shortfall in nats
-    # The cortex is clamped at rest, so it adapts to its thalamic input instead.
-    *excitability("cortex",       4,     "level - thalamus_cortex_weight * thalamus"
-                                         " / thalamus_per_nat - cortex_excitability"),
-    *excitability("striatum",     4,     "(striatum_rest - striatum) / striatum_per_nat",
-                  needs_dopamine=True),
-    *excitability("stn",          2,     "(stn_rest - stn) / (stn_per_nat * stn_share)",
-                  needs_dopamine=True),
-    *excitability("gp",           0.3,   "(gp_rest - gp) / gp_per_nat",
-                  needs_dopamine=True, channels=1),
-    *excitability("arkypallidal", 0.5,   "(arkypallidal_rest - arkypallidal) * stn_sum"
-                                         " / arkypallidal_per_nat",
-                  needs_dopamine=True, channels=1),
-    *excitability("output",       0.75,  "(output_rest - output) / output_per_nat"),
-    *excitability("thalamus",     4,     "(thalamus_rest - thalamus) / thalamus_per_nat"),
 )
 
 MISMATCH = (

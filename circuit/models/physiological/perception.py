@@ -9,6 +9,7 @@ from pwrl.circuit.description.parts import (
     excites,
     inhibits,
 )
+from pwrl.circuit.models.physiological.homeostasis import slope
 from pwrl.circuit.models.physiological.kit import cells, mismatch
 
 # Rest clamps the cortex to a uniform belief, and the stimulus to the prior. The sensory cells fire
@@ -18,12 +19,18 @@ SENSATION = (
     Latch("unlikeliness_now", "minimum(-log(shown + 1e-300), c1)", "choice"),
     Latch("clamp", "rest_on + stimulus_on + choice_on", "each phase"),
     Define(
-        "sensation", "where(rest_on, uniform, where(stimulus_on, unlikeliness, unlikeliness_now))"
+        "sensation",
+        "where(rest_on, uniform - probe, where(stimulus_on, unlikeliness, unlikeliness_now))",
     ),
     cells("sensory", 10, "sensation + input", "sensory_per_nat * x"),
     Parameter("sensory_per_nat", 10, unit="Hz/nat"),
     Projection("sensory", "cortex", "1 / sensory_per_nat", port="sensed", effect="inhibits"),
-    Define("cortex_input", "clamp * clamp_gain * (sensory_weight * (uniform - sensed) - x)"),
+    Define(
+        "cortex_input",
+        "clamp * clamp_gain * (sensory_slope * sensory_weight * (uniform - sensed) - x)",
+    ),
+    Define("sensory_shortfall", "probe - (cortex - cortex_rest) / cortex_per_nat", unit="nat"),
+    *slope("sensory"),
     *mismatch("sensory_weight"),
 )
 

@@ -39,7 +39,13 @@ _PRESETS: dict[str, tuple[Table, Table]] = {
 _SHARED = ("seed", "subjects", "learner", "policy", "circuit", "interventions", "record")
 _CURVE_SUBJECTS = 16
 _NOISY_SUBJECTS = 16  # a noisy circuit is judged by their median
-_ERRORS = ("max_posterior_error", "max_q_error", "mean_posterior_error", "rms_q_error")
+_ERRORS = (
+    "max_posterior_error",
+    "max_q_error",
+    "mean_posterior_error",
+    "rms_q_error",
+    "step_error",
+)
 _CHOICES = ("same_choice_share", "near_tie_share", "clear_choices_that_differ")
 
 
@@ -73,7 +79,8 @@ def compare(options: argparse.Namespace) -> int:
     are_exact = is_exact(experiments[names[0]].circuit)
     print(f"{'Largest' if are_exact else 'Mean and RMS'} differences from the algorithm:")
     print(
-        f"{'task':<11}{'learner':<21}{'trials':>7}{'posterior':>11}{'Q':>10}{'seconds':>9}  agree"
+        f"{'task':<11}{'learner':<21}{'trials':>7}{'posterior':>11}{'Q':>10}{'step':>10}"
+        f"{'seconds':>9}  agree"
     )
     summary: Table = {}
     for name in names:
@@ -90,6 +97,7 @@ def compare(options: argparse.Namespace) -> int:
         summary[name] = {key: max(fact[key] for fact in facts) for key in _ERRORS}
         summary[name] |= {
             "passed": all(fact["passed"] for fact in facts),
+            "verdict": min(facts, key=lambda fact: fact["passed"])["verdict"],
             "format_version": FORMAT_VERSION,
         }
         summary[name] |= {key: facts[0][key] for key in _CHOICES if key in facts[0]}
@@ -130,12 +138,14 @@ def _run(task: str, stem: str, experiment: Experiment, options: argparse.Namespa
     seconds, facts = time.perf_counter() - started, result.attrs
     save(result, options.out / f"{stem}.nc")
     draw_all(result, options.out, f"{stem}-")
-    posterior, q = _ERRORS[:2] if is_exact(experiment.circuit) else _ERRORS[2:]
+    posterior, q = _ERRORS[:2] if is_exact(experiment.circuit) else _ERRORS[2:4]
     print(
         f"{task:<11}{experiment.settings.rule:<21}{result.sizes['trial']:>7}"
-        f"{facts[posterior]:>11.1e}{facts[q]:>10.1e}{seconds:>9.1f}  "
+        f"{facts[posterior]:>11.1e}{facts[q]:>10.1e}{facts['step_error']:>10.1e}{seconds:>9.1f}  "
         f"{'yes' if facts['passed'] else 'NO: ' + facts['failed']}"
     )
+    if not facts["passed"]:
+        print(f"  {facts['verdict']}")
     return facts
 
 

@@ -1,0 +1,99 @@
+"""How precise this circuit can be in a task, and what a user should know before running it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pwrl.circuit.description.description import Description
+from pwrl.circuit.description.parts import Projection
+from pwrl.circuit.interventions import BaseIntervention, Scale
+from pwrl.circuit.models.setting import Setting
+
+_GREED = 30.0  # beta under any policy but softmax, times the size of a prediction error
+_LOOP_NOISE = 10.0  # nat^2 s for one cell in each nucleus, as measured with two states
+_CHOICE_TIME = 0.1  # s over which the action loop sees a value
+
+
+@dataclass(frozen=True)
+class Scales:
+    """A rate has a limited range, so the circuit is told the sizes of values and errors."""
+
+    spread: float  # of the rewards
+    span: float  # of the values
+    error: float
+    largest: float
+    beta: float
+
+
+def scales(setting: Setting) -> Scales:
+    learner = setting.learner
+    low, high = learner["value_range"]
+    spreads = {"bernoulli": 0, "poisson": math.sqrt(abs(high)), "exponential": high / 2}
+    spread = spreads.get(learner["reward_model"], math.sqrt(learner["v0"]))
+    error = max(spread, (high - low) / 4) or 1
+    largest = max(abs(low), abs(high), error)
+    return Scales(spread or error, high - low, error, largest, setting.beta or _GREED / error)
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Standard deviations that follow from the numbers of cells and the size of the mismatch."""
+
+    belief: float  # nats in each state's log posterior
+    mismatch: float  # of each nat of log likelihood or log prior
+    value: float  # of the largest value, as the striosome gives it
+
+
+def precision(d: Description, neurons: float, mismatch: float, setting: Setting) -> Precision:
+    if not neurons:
+        return Precision(0, mismatch, 0)
+
+    def seconds(*phases: str) -> float:
+        return sum(len(d.timeline.get(x, ())) for x in phases) * d.dt / 1000
+
+    # The loop integrates its cells' noise from the time that it is let go.
+    free = seconds("hold", "reward", "latency", "burst")
+    belief = math.sqrt(_LOOP_NOISE * free / neurons) / (d.named["longest_lag"].value / 1000)
+    spikes = _spikes(d, "striosome", neurons) * seconds("choice", "hold")
+    return Precision(belief, mismatch, scales(setting).largest / math.sqrt(spikes))
+
+
+def _spikes(d: Description, population: str, neurons: float) -> float:
+    """In each second, from a channel that carries the task's largest value."""
+    rate = getattr(d.named.get("value_rate"), "value", 40)
+    return float(np.mean(rate)) * (getattr(d.named.get(population), "neurons", None) or neurons)
+
+
+def blurs(d: Description, neurons: float, setting: Setting) -> Iterator[str]:
+    """Values are read from rates whose noise grows with the largest of them."""
+    if not neurons:
+        return
+    sizes, noise = scales(setting), precision(d, neurons, 0, setting).value
+    # Each is 1 where it begins to matter: half a nat, a tenth of an ordinary error, and a nat.
+    misfit = noise * max(sizes.span / 2, sizes.spread) / sizes.spread**2
+    blur = {"likelihoods": 2 * misfit * (setting.shape[0] > 1), "errors": 10 * noise / sizes.error}
+    if setting.chooses and setting.beta:
+        spikes = _spikes(d, "value_output", neurons) * _CHOICE_TIME
+        blur["choices"] = setting.beta * sizes.largest / math.sqrt(spikes)
+    if (worst := max(blur.values())) > 1:
+        yield (
+            f"The circuit reads values of up to {sizes.largest:g} too noisily for this task's "
+            f"{max(blur, key=blur.__getitem__)}. Subtract a constant from the rewards to bring "
+            "them near 0, or raise PhysiologicalCircuit.neurons to "
+            f"{float(f'{1.1 * neurons * worst**2:.2g}'):,.0f}."
+        )
+
+
+def compensations(d: Description, interventions: Sequence[BaseIntervention]) -> Iterator[str]:
+    for lesion in interventions:
+        if isinstance(lesion, Scale) and lesion.factor not in (0, 1):
+            part = d.named[lesion.target]
+            nucleus = part.target if isinstance(part, Projection) else part.name
+            if f"{nucleus}_excitability" in d.named:
+                yield (
+                    f"Homeostasis works against the change to {lesion.target}, and can undo it "
+                    "within some 100 trials. Look at the first trials, or set "
+                    "freeze_homeostasis=True."
+                )

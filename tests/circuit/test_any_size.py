@@ -1,0 +1,127 @@
+"""The physiological circuit with any number of states and actions, and what it warns of."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+import pwrl
+
+CIRCUIT = pwrl.PhysiologicalCircuit()
+
+
+def spaced(n_states, gap, **changes):
+    task = pwrl.Bandit(means=2 + gap * np.arange(n_states), trials=400)
+    return pwrl.compare(task, circuit=replace(CIRCUIT, **changes), subjects=16)
+
+
+def belief_sums(result):
+    is_right = result.prior.sel(engine="circuit").argmax("state") == result.true_state
+    return [result.belief_sum.where(x).mean().item() for x in (is_right, ~is_right)]
+
+
+@pytest.mark.parametrize(
+    ("n_states", "gap", "changes", "bounds"),
+    [
+        (2, 1, {}, (0.035, 0.035, 0.04)),
+        (8, 2, {}, (0.03, 0.045, 0.2)),
+        (8, 2, {"neurons": 0, "mismatch": 0}, (0.003, 0.01, 0.04)),
+        (24, 0.5, {}, (0.055, 0.08, 0.3)),
+    ],
+)
+def test_it_agrees_with_pwrl_and_its_beliefs_sum_to_one(n_states, gap, changes, bounds):
+    result = spaced(n_states, gap, **changes)
+    errors = result.step_error, result.mean_posterior_error, result.rms_q_error
+    np.testing.assert_array_less(errors, bounds)
+    assert belief_sums(result) == pytest.approx([1, 1], abs=0.05)
+    assert result.passed, result.verdict
+
+    own = result.sel(engine="circuit").squeeze("action")
+    before = own.q.shift(trial=1).fillna(np.mean(2 + gap * np.arange(n_states)))
+    exact = softmax(np.log(own.prior) - (own.reward - before) ** 2 / 2, -1)
+    by_hand = (abs(own.posterior - exact).sum("state") / 2).mean("trial").median()
+    assert result.step_error == pytest.approx(by_hand.item())
+
+
+def test_each_mechanism_mends_its_own_fault():
+    assert belief_sums(spaced(8, 2, misfit_feedback=1e-9))[1] < 0.8
+    assert spaced(8, 2, slope_homeostasis=False).step_error > 1.5 * spaced(8, 2).step_error
+
+
+def choose(values, **changes):
+    padded = np.pad(values, (0, 8 - len(values)))  # so that one build serves
+    task = pwrl.Schedule(
+        means=[[padded]] * 50,
+        offered=[np.arange(8) < len(values)] * 50,
+        feedback=[False] * 50,
+        reward_model="bernoulli",
+    )
+    circuit = replace(CIRCUIT, reward=10, burst=10, plasticity=0, **changes)
+    options = {"policy": pwrl.Softmax(4), "circuit": circuit, "subjects": 32}
+    return pwrl.compare(task, pwrl.Learner(q0=[padded]), **options)
+
+
+@pytest.mark.parametrize(
+    ("values", "changes"),
+    [
+        ([0.8, 0.2], {"motor_threshold": 0.9}),
+        ([0.8, 0.2], {"action_noise": 1.8}),
+        ([0.8, 0.6, 0.4, 0.2], {}),
+        ([0.8, 0.2, 0.2, 0.2], {"motor_threshold": 0.7, "action_noise": 0.8}),
+        ([0.8] + [0.2] * 7, {}),
+        ([0.5] * 8, {"motor_threshold": 0.85}),
+    ],
+)
+def test_choices_are_softmax_and_in_time(values, changes):
+    result = choose(values, **changes)
+    shares = np.bincount(result.choice.values.ravel()) / result.choice.size
+    np.testing.assert_allclose(shares, softmax(4 * np.array(values)), atol=0.05)
+    assert result.responded.mean() > 0.95
+    assert result.passed, result.verdict
+
+
+def test_a_circuit_that_never_responds_fails_and_the_user_is_told(caplog):
+    assert choose([0.8, 0.2], deadline=1).failed == "choice, responded"
+    assert "100% of the choices were not made by the deadline" in caplog.text
+
+
+def test_a_circuit_that_never_learns_fails_however_little_there_is_to_learn():
+    task, learner = pwrl.Bandit(means=(1, 0), sd=4, rho=1, trials=200), pwrl.Learner(alpha=0.01)
+    changes = [pwrl.Scale("dopamine", 0)]
+    assert pwrl.compare(task, learner, circuit=CIRCUIT, interventions=changes).failed == "q"
+
+
+def test_swapped_values_are_counted_and_are_no_fault(caplog):
+    result = pwrl.compare(pwrl.Bandit(rho=0.6, trials=300), circuit=CIRCUIT, subjects=16)
+    order = np.sign(result.final_q.diff("state")).prod("engine")
+    assert result.swapped_subjects == (order < 0).sum() > 0
+    assert result.passed
+    assert "no fault of the circuit" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "notice"),
+    [
+        (pwrl.Bandit(means=(502, 500)), {}, "Subtract a constant"),
+        (pwrl.Bandit(sd=0.1), {}, "task's likelihoods"),
+        (
+            pwrl.Bandit(means=[[1002, 1000]]),
+            {"policy": pwrl.Softmax(1)},
+            "raise PhysiologicalCircuit.neurons",
+        ),
+        (
+            pwrl.Bandit(means=[[1, 0]]),
+            {"interventions": [pwrl.Scale("action_stn", 0.2)]},
+            "freeze_homeostasis",
+        ),
+        (pwrl.Bandit(means=range(0, 16, 2)), {}, ""),
+        (pwrl.Gridworld(), {}, ""),
+    ],
+)
+def test_a_warning_comes_before_the_run(task, options, notice, caplog, monkeypatch):
+    monkeypatch.setattr("pwrl.circuit.backend.runner.prepare", None)
+    with pytest.raises(TypeError, match="not callable"):
+        pwrl.simulate(task, circuit=CIRCUIT, **options)
+    assert len(caplog.messages) == bool(notice)
+    assert notice in caplog.text
