@@ -48,7 +48,7 @@ _CONDITIONS: dict[str, Look] = {
 }
 
 
-_UNSHOWN = ("d2", "expected_misfit", "vta")
+_UNSHOWN = ("d2", "expected_misfit", "state_value", "vta")
 
 
 def physiology(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:

@@ -34,6 +34,7 @@ LEARNERS = {
     "pwrl": ("PWRL", GREEN, "-"),
     "pwrl-variance": ("PWRL with variance", BLUE, "--"),
     "pwrl-cusum": ("PWRL with switch detector", VERMILION, "-"),
+    "belief-td": ("belief TD", PINK, "--"),
     "student-t": ("PWRL, Student t", PINK, ":"),
     "online-em": ("online EM", "black", "--"),
 }
@@ -101,7 +102,7 @@ def grid_of_panels(axes: GivenAxes, count: int, note: str, xlabel: str, *size: f
 
 
 def population_name(name: str) -> str:
-    spelt = {"stn": "STN", "gp": "GP", "d2": "D2"}
+    spelt = {"stn": "STN", "gp": "GP", "d2": "D2", "vta": "VTA"}
     return (
         "output nuclei" if name == "output" else " ".join(spelt.get(x, x) for x in name.split("_"))
     )

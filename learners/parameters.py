@@ -56,7 +56,8 @@ class Learner(Checked):
 
     `q0` is one number, one per state, or one per state and action. `v0` is the variance that
     the normal and t models assume, and where a learned variance starts. `parameters` are those of
-    a rule of your own. docs/tasks.md has the rest.
+    a rule of your own. With `persistence` p, a trial's prior is in proportion to
+    cue * (p * the last posterior + (1 - p) / the number of states). docs/tasks.md has the rest.
     """
 
     rule: str = one_of("pwrl", RULES)
@@ -73,6 +74,7 @@ class Learner(Checked):
     parameters: Mapping[str, float] | None = instance(
         None, Mapping, "a mapping of names to numbers"
     )
+    persistence: float = number(0.0, 0, 1)
 
     def _check(self) -> None:
         declared = RULES[self.rule].parameters

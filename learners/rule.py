@@ -101,7 +101,7 @@ class Rule:
         successor: Successor | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         target = self._target(reward, successor)[:, None]
-        error = target - self.q[self._subjects, :, action]
+        error = self._errors(prior, target - self.q[self._subjects, :, action])
         possible = self._possible(prior) if self._skips_impossible else _ALL
         taken: tuple = (self._subjects, slice(None), action, None)
         if possible is not _ALL:
@@ -124,6 +124,13 @@ class Rule:
                 "read-only. Change a copy, or write x = x * 2 for x *= 2."
             ) from problem
         return weight, error
+
+    def _errors(self, prior: np.ndarray, by_state: np.ndarray) -> np.ndarray:
+        return by_state
+
+    def _belief(self, prior: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """In proportion to what the learner believes after a trial."""
+        return weight
 
     def _possible(self, belief: np.ndarray) -> tuple:
         """An index of enough (subject, state) to hold all of the belief; in a grid, very few."""
@@ -180,6 +187,24 @@ def learn(
     for name, before in memory.items():
         getattr(agent, name)[~feedback] = before
     return np.where(feedback[:, None], weight, prior), error * feedback[:, None]
+
+
+def belief_after(
+    agent: Rule, prior: np.ndarray, weight: np.ndarray, feedback: Any = True
+) -> np.ndarray:
+    """The belief that carries over from a trial, given the weights that `learn` gave."""
+    belief = np.where(np.reshape(feedback, (-1, 1)), agent._belief(prior, weight), prior) + 1e-300
+    return belief / belief.sum(-1, keepdims=True)
+
+
+def carry(
+    agent: Rule, cue: np.ndarray, last: np.ndarray | None, continues: Any = True
+) -> np.ndarray:
+    """A trial's prior, from its cue and from the `last` belief if its block `continues`."""
+    if last is None:
+        return cue
+    persistence = np.reshape(agent.settings.persistence * continues, (-1, 1))
+    return updates.carried_prior(cue, last, persistence)
 
 
 def rule_from(function: Callable[..., Any], parameters: list[str]) -> type[Rule]:

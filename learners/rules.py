@@ -89,6 +89,22 @@ class OnlineEm(Pwrl):
     def weigh(self, trial: Trial) -> np.ndarray:
         return updates.online_em_weight(trial.prior, trial.posterior)
 
+    def _belief(self, prior: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return prior * weight
+
+
+class BeliefTd(Pwrl):
+    """Temporal-difference learning on belief states: one error, shared out by the prior.
+
+    It infers the posterior too, but only to carry it to the next trial.
+    """
+
+    def _errors(self, prior: np.ndarray, by_state: np.ndarray) -> np.ndarray:
+        return (prior * by_state).sum(-1, keepdims=True) + np.zeros_like(by_state)
+
+    def update(self, trial: Trial, weight: np.ndarray) -> None:
+        super().update(trial, trial.prior)
+
 
 class VarianceLearner(Pwrl):
     """PWRL with the variance estimate of section 4."""
@@ -176,5 +192,6 @@ add_rule("confidence-weighted", ConfidenceWeighted)
 add_rule("pwrl", Pwrl)
 add_rule("pwrl-variance", VarianceLearner)
 add_rule("pwrl-cusum", SwitchDetector)
+add_rule("belief-td", BeliefTd)
 add_rule("online-em", OnlineEm)
 add_rule("bayesian-q", BayesianQ)

@@ -21,5 +21,6 @@ class Settings:
     tied: bool
     switch_threshold: float
     parameters: dict[str, Any]
+    persistence: Any
     value_range: tuple[float, float]  # the lowest and highest value that is to be expected
     reward_unit: float  # what floors, ties and tolerances are relative to

@@ -57,3 +57,10 @@ def closest_call(beliefs: np.ndarray, taken: np.ndarray, threshold: float | None
     return np.minimum(
         lead, gap.min(-1, initial=np.inf, where=np.arange(gap.shape[-1]) < taken[..., None])
     )
+
+
+def carried_prior(cue: np.ndarray, last: np.ndarray, persistence: np.ndarray) -> np.ndarray:
+    """The prior if a state stays with some chance, and is otherwise drawn afresh."""
+    expected = persistence * last + (1 - persistence) / cue.shape[-1]
+    support = cue * (expected + 1e-30)  # where the two rule each other out, the cue wins
+    return support / support.sum(-1, keepdims=True)

@@ -15,7 +15,7 @@ from pwrl.circuit.models.inputs import kinds_of_task, require_readouts, surround
 from pwrl.circuit.models.setting import Setting
 from pwrl.errors import InputError
 
-RULES = ("winner-takes-all", "confidence-weighted", "pwrl", "pwrl-variance")
+RULES = ("winner-takes-all", "confidence-weighted", "pwrl", "pwrl-variance", "belief-td")
 
 
 def _parts_field(note: str) -> Any:

@@ -7,8 +7,11 @@ from typing import Any
 
 from pwrl._fields import check_instance, field_names
 from pwrl.circuit.description.description import Description, key, renamed
-from pwrl.circuit.description.parts import Define, Parameter, Part
+from pwrl.circuit.description.parts import Define, Latch, Parameter, Part, Trace
 from pwrl.errors import InputError, unknown
+
+# Those that came after release 1.1.
+_NEWER_PARTS = {"expected_misfit", "state_value", "late_value", "vta"}
 
 
 def check_changes(label: str, changes: Any) -> dict[str, Any]:
@@ -39,13 +42,14 @@ def edit(
 
 
 def _make_room(d: Description, added: Sequence[Any], removed: Sequence[str]) -> Description:
-    """A built-in constant yields its name, so that a new one breaks no user's circuit."""
+    """The model's own workings yield their names, so that a new one breaks no user's circuit."""
+    workings = {key(x) for x in d.parts if type(x) in (Parameter, Define, Latch, Trace)}
     wanted = set(map(key, added)) - {*removed}
-    names = {x: f"builtin_{x}" for x in wanted if isinstance(d.named.get(x), Parameter | Define)}
+    names = {x: f"builtin_{x}" for x in sorted(wanted & (workings | _NEWER_PARTS) & d.named.keys())}
     for name in names:
         logging.getLogger("pwrl").warning(
-            f"The circuit has its own {name!r}, which now goes by {names[name]!r} and keeps its "
-            "value. To change that one, use `replace` in place of `add`."
+            f"The circuit has its own {name!r}, which now goes by {names[name]!r} and works as "
+            "before. To change that one, use `replace` in place of `add`."
         )
     return replace(d, parts=tuple(renamed(x, names) for x in d.parts)) if names else d
 

@@ -108,7 +108,7 @@ class Circuit(BaseCircuit):
             _action_channels(self) if setting.chooses else (),
             _td_target(self) if setting.world else (),
             _likelihood(self, setting),
-            _dopamine(self),
+            _dopamine(self, setting),
             _weights(setting),
             ideal_checks.checks(setting, intact),
         )
@@ -146,8 +146,8 @@ def _trial(c: Circuit, setting: Setting) -> Iterator[Part]:
 
 def _loop(c: Circuit, setting: Setting) -> Iterator[Part]:
     """The stimulus clamps the cortex to the log prior, and the loop then holds and normalises."""
-    prior = "1 / n_states + 0 * state_index" if setting.evidence else "prior"
-    yield Latch("encoded_prior", f"c1 + log({prior} + 1e-300)")
+    yield from pieces.first_belief(setting, "plasticity_on", "plasticity_duration")
+    yield Latch("encoded_prior", "c1 + log(first_belief + 1e-300)")
     yield Define("theta", "c1 - stn_rest", unit="nat", note="the threshold of the STN")
     yield Parameter("certainty", 1, note="the belief units' rate for a certain state")
 
@@ -265,9 +265,10 @@ def _likelihood(c: Circuit, setting: Setting) -> Iterator[Part]:
     yield excites("likelihood", "cortex", "listens * loop_lag / reward_duration")
 
 
-def _dopamine(c: Circuit) -> Iterator[Part]:
+def _dopamine(c: Circuit, setting: Setting) -> Iterator[Part]:
     """An opponent pair for each state's prediction error."""
-    for name, difference in (("burst", "taught - expected"), ("dip", "expected - taught")):
+    yield pieces.prediction(setting)
+    for name, difference in (("burst", "taught - prediction"), ("dip", "prediction - taught")):
         drive = f"dopamine_on * feedback * ({difference}) + input"
         yield Population(f"dopamine_{name}", c.tau_dopamine, drive)
     yield Readout("prediction_error", "dopamine_burst - dopamine_dip")
@@ -282,8 +283,10 @@ def _weights(setting: Setting) -> Iterator[Part]:
     """
 
     def trace(name: str, signal: str) -> Iterator[Part]:
-        yield Trace(name, f"plasticity_on * presynaptic * {signal} / plasticity_duration")
-        yield excites("belief", name, port="presynaptic")
+        share = "prior" if setting.has_one_error else "presynaptic"
+        yield Trace(name, f"plasticity_on * {share} * {signal} / plasticity_duration")
+        if not setting.has_one_error:
+            yield excites("belief", name, port="presynaptic")
         yield excites("dopamine_burst", name, port="dopamine")
         yield inhibits("dopamine_dip", name, port="dopamine")
 

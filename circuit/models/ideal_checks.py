@@ -105,7 +105,7 @@ def _audit(setting: Setting) -> Iterator[Part]:
     if setting.evidence:
         total = "later_sample * all_evidence + sampling * samples"
         yield Latch("all_evidence", total, "evidence", every=setting.evidence.interval)
-        yield Latch("log_prior", "all_evidence", "hold")
+        yield Latch("log_prior", "all_evidence + log(first_belief + 1e-300)", "hold")
         yield Check(
             "evidence_lost",
             "abs(prior - true_prior) > tolerance",
@@ -125,7 +125,7 @@ def _audit(setting: Setting) -> Iterator[Part]:
     )
     yield Latch("true_score", scores, "hold")
     yield from _softmax("true_posterior", "true_score", partial(Latch, at="hold"))
-    yield Latch("true_error", f"feedback * ({outcome} - expected)", "hold")
+    yield Latch("true_error", f"feedback * ({outcome} - prediction)", "hold")
     yield Check(
         "dopamine_wrong",
         "abs(prediction_error - true_error) > leeway",
@@ -144,7 +144,8 @@ def _audit(setting: Setting) -> Iterator[Part]:
     )
     # Tied values take the errors of two states.
     rate = "learning_rate * 2" if setting.learner["tied"] else "learning_rate"
-    missed += f" or {rate} * abs(eligibility - true_posterior * true_error) > leeway"
+    share = "prior" if setting.has_one_error else "true_posterior"
+    missed += f" or {rate} * abs(eligibility - {share} * true_error) > leeway"
     if setting.learns_variance:
         due = "true_posterior * (true_error**2 - expected_variance)"
         size = "(reward_unit**2 + true_error**2 + expected_variance)"

@@ -85,8 +85,12 @@ def _opening(setting: Setting) -> Iterator[Part]:
     yield Input("payoff", "action") if setting.chooses else Input("reward")
     if setting.evidence:
         yield Input("samples", "state", at="evidence", every=setting.evidence.interval)
-    else:
+    elif not setting.persists:
         yield Input("prior", "state")
+    if setting.persists:
+        persistence = setting.learner["persistence"]
+        yield Parameter("persistence", persistence, channels=("subject",)[: np.ndim(persistence)])
+        yield from (Input("cue", "state"), Input("block_continues"))
 
 
 def _outcome(setting: Setting) -> Iterator[Part]:
@@ -115,6 +119,7 @@ def require_readouts(d: Description, setting: Setting) -> None:
             )
         return
     required = _REQUIRED_READOUTS | ({"action": ()} if setting.chooses else {})
+    required |= {"prior": ("state",)} if setting.persists else {}
     faulty = [name for name in required if not isinstance(d.named.get(name), Readout | Plasticity)]
     if not faulty:
         scopes = Scopes(d).of
@@ -139,7 +144,7 @@ def kinds_of_task(dt: float, runs_freely: bool) -> list[Setting]:
     """Between them, these settings give a circuit every part that it can have."""
     learner: dict[str, Any] = dict.fromkeys(LEARNER_NUMBERS, 1.0)
     learner |= {"q0": np.zeros((2, 2)), "reward_model": "normal", "tied": False}
-    learner |= {"value_range": (0, 1)}
+    learner |= {"value_range": (0, 1), "persistence": 0}
     plain, full = (learner | {"rule": rule} for rule in ("pwrl", "pwrl-variance"))
     row, square, cube = (np.ones((2,) * n) for n in (1, 2, 3))
     world = WorldTables(*[row] * 4, *[cube] * 4, row, row, *[square] * 3, cube, row, 1, 1, True)  # type: ignore[arg-type,call-arg]
@@ -150,4 +155,6 @@ def kinds_of_task(dt: float, runs_freely: bool) -> list[Setting]:
         Setting(learner=full, chooses=True, world=world),
         Setting(learner=full, evidence=Evidence(1, dt, 0.9)),
         Setting(learner=full, chooses=True, evidence=Evidence(1, dt, 0.9)),
+        Setting(learner=full | {"persistence": 0.5}),
+        Setting(learner=full | {"persistence": 0.5}, chooses=True),
     ]

@@ -7,7 +7,16 @@ from itertools import pairwise
 from pwrl._designs import Evidence
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.internal import Shortcut
-from pwrl.circuit.description.parts import Define, Latch, Parameter, Part, Population, Readout
+from pwrl.circuit.description.parts import (
+    Define,
+    Latch,
+    Parameter,
+    Part,
+    Population,
+    Readout,
+    Trace,
+    excites,
+)
 from pwrl.circuit.models.setting import Setting
 
 NEVADO_HOLGADO = "Nevado-Holgado et al. 2010"
@@ -45,6 +54,34 @@ def rule_switches(setting: Setting) -> Iterator[Part]:
     yield Parameter("competition", competes, source=LEARNER, note="1 for winner takes all")
     yield Parameter("tie", 1e-9, note="activities that differ by less count as equal")
     yield Define("likeliest", "state_index == argmax(prior >= greatest(prior) - tie)")
+
+
+def first_belief(setting: Setting, learning: str, duration: str) -> Iterator[Part]:
+    """`first_belief` is what the stimulus clamps the cortex to.
+
+    If it persists, a trace takes up the belief while the gate `learning` is open, which it is for
+    `duration`. The trace is read as the next trial starts, and then fades.
+    """
+    if not setting.persists:
+        yield Define(
+            "first_belief", "1 / n_states + 0 * state_index" if setting.evidence else "prior"
+        )
+        return
+    taking_up = f"{learning} * input / ({duration}) - (1 - {learning}) * memory / tau_memory"
+    yield Trace("memory", taking_up, lasting=True)
+    yield excites("belief", "memory", "1 / certainty")
+    yield Parameter("tau_memory", 5, unit="ms")
+    yield Define("last_belief", "(memory + 1e-300) / total(memory + 1e-300)")
+    yield Define("staying", "persistence * block_continues")
+    yield Define("cue_support", "cue * (staying * last_belief + (1 - staying) / n_states + 1e-30)")
+    yield Latch("first_belief", "cue_support / (total(cue_support) + 1e-300)")
+    if not setting.evidence:
+        yield Readout("prior", "first_belief", "start")
+
+
+def prediction(setting: Setting) -> Part:
+    """The value against which dopamine holds the outcome."""
+    return Define("prediction", "total(prior * expected)" if setting.has_one_error else "expected")
 
 
 def credit(setting: Setting) -> Iterator[Part]:

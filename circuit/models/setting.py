@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from pwrl._designs import Design
 
 
@@ -18,6 +20,14 @@ class Setting(Design):
     def shape(self) -> tuple[int, int]:
         """The numbers of states and actions."""
         return self.learner["q0"].shape[-2:]
+
+    @property
+    def persists(self) -> bool:
+        return bool(np.any(self.learner["persistence"]))
+
+    @property
+    def has_one_error(self) -> bool:
+        return self.learner["rule"] == "belief-td"
 
     @property
     def learns_variance(self) -> bool:

@@ -10,7 +10,7 @@ from pwrl._designs import Arrays
 from pwrl.errors import InputError
 from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.parameters import Learner, complete
-from pwrl.learners.rule import OVERFLOW, learn
+from pwrl.learners.rule import OVERFLOW, belief_after, carry, learn
 from pwrl.learners.rules import make_agent
 from pwrl.learners.settings import Settings
 
@@ -67,12 +67,17 @@ def with_values(settings: Settings, values: Arrays, subjects: Any = slice(None))
 def learn_along(trials: Trials, rows: np.ndarray, settings: Settings) -> Iterator[Arrays]:
     """Give each row of `rows` a fresh learner, and yield what they do at each position."""
     agent, lanes = make_agent(settings, len(rows)), np.arange(len(rows))
+    persists, last = np.any(settings.persistence), None
     for row in rows.T:
-        prior, action = trials.prior[row], trials.action[row]
-        step = {"value": np.einsum("ls,lsa->la", trials.choice_prior[row], agent.q)}
+        prior, action = carry(agent, trials.prior[row], last), trials.action[row]
+        step = {
+            "value": np.einsum("ls,lsa->la", carry(agent, trials.choice_prior[row], last), agent.q)
+        }
         step["posterior"], step["prediction_error"] = learn(
             agent, prior, action, trials.reward[row]
         )
+        if persists:
+            step["prior"], last = prior, belief_after(agent, prior, step["posterior"])
         step["q"] = agent.q[lanes, :, action]
         if agent.learns_variance:
             step["variance"] = agent.variance[lanes, :, action]

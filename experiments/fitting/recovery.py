@@ -12,7 +12,7 @@ from pwrl.experiments.fitting.blocks import stack_blocks, with_values
 from pwrl.experiments.running.analyses import mean_with_margin
 from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.rewards import get_reward_model
-from pwrl.learners.rule import action_values, learn
+from pwrl.learners.rule import action_values, belief_after, carry, learn
 from pwrl.learners.rules import make_agent
 from pwrl.learners.settings import Settings
 from pwrl.learners.updates import posterior
@@ -46,10 +46,11 @@ class Simulator:
                 make_agent(with_values(settings, values, subject), len(subject)),
                 -np.ones_like(subject),
             )
+            last = None
             for row, real in zip(blocks.rows.T, blocks.real.T, strict=True):
                 scores = (
                     values["beta"][subject, None]
-                    * action_values(agent, trials.choice_prior[row])[0]
+                    * action_values(agent, carry(agent, trials.choice_prior[row], last))[0]
                 )
                 scores += stickiness[subject, None] * (
                     action[:, None] == np.arange(len(trials.actions))
@@ -57,7 +58,9 @@ class Simulator:
                 action = (scores + gumbel[row]).argmax(-1)
                 mean = self._means[trials.block[row], action, state[row]]
                 reward = self._quantile(draws[row, 1], mean, self._variance)
-                learn(agent, trials.prior[row], action, reward)
+                prior = carry(agent, trials.prior[row], last)
+                weight, _ = learn(agent, prior, action, reward)
+                last = belief_after(agent, prior, weight) if np.any(settings.persistence) else None
                 actions[row[real]], rewards[row[real]] = action[real], reward[real]
         return replace(trials, action=actions, reward=rewards)
 

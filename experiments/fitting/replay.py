@@ -130,8 +130,8 @@ def replay_trials(
             results = _through_circuit(trials, own, replayer, count_workers(workers), bar.update)
 
     added = {
-        f"{name}_{state}": values
-        for name in ("posterior", "q", "variance")
+        f"{name.replace('prior', 'carried_prior')}_{state}": values
+        for name in ("prior", "posterior", "q", "variance")
         if name in results
         for state, values in zip(trials.states, trials.spread(results[name]).T, strict=True)
     }
@@ -164,6 +164,7 @@ def _through_circuit(
     def store(runner: Runner, chunk: Chunk) -> bool:
         rows, real = locate(chunk.subjects, chunk.trials)
         values = {"posterior": chunk.values["posterior"], "in_range": report.add(chunk, real)}
+        values |= {"prior": chunk.values["prior"]} if preparation.setting.persists else {}
         scatter(results, len(trials.reward), rows, real, values | _columns(chunk, runner))
         advance(real.sum())
         return False

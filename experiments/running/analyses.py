@@ -15,6 +15,12 @@ from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.points import as_simulation, axis_name, axis_title
 
 _MOST_LEVELS = 12
+# Ways to split trials that follow from a result's variables
+_CONDITIONS: dict[str | None, Callable[[xr.Dataset], xr.DataArray]] = {
+    "rewarded": lambda x: (_variable(x, "reward") > 0) & (x.get("feedback", 1) == 1),
+    "confidence": lambda x: _variable(x, "prior").max("state"),
+    "half": lambda x: xr.where(x["trial"] < x["trial"].median(), "early", "late"),
+}
 Names = Sequence[str] | str | None
 
 
@@ -27,7 +33,8 @@ def analyse(result: xr.Dataset, name: str, **options: Any) -> xr.Dataset:
     - "learning": `variable`, `bins`, `by`
     - "sweep", "sweep-map": `variable`, `x`, `by`
 
-    `x`, `by` and `variable` are variables of the result. A comparison gives its circuit's.
+    `x`, `by` and `variable` are variables of the result; `x` and `by` can also be "rewarded",
+    "confidence" or "half" (early or late). A comparison gives its circuit's.
     """
     check_instance("result", result, xr.Dataset, "a dataset")
     if name not in ANALYSES:
@@ -70,7 +77,14 @@ def _variable(result: xr.Dataset, name: str) -> xr.DataArray:
 
 
 def _per_trial(result: xr.Dataset, name: str | None) -> xr.DataArray:
-    values = xr.DataArray("all") if name is None else _variable(result, name)
+    if name in _CONDITIONS and name not in result.variables:
+        values = _CONDITIONS[name](result)
+    else:
+        values = xr.DataArray("all") if name is None else _variable(result, name)
+    own = {"state": result.get("true_state", result.get("cell")), "action": result.get("choice")}
+    for axis, index in own.items():
+        if axis in values.dims and index is not None:
+            values = values.where(values[axis] == index).sum(axis, min_count=1)
     if extra := set(values.dims) - {"subject", "trial"}:
         raise InputError(
             f"{name} has an axis {min(map(str, extra))}. Name one value for each trial."
@@ -81,7 +95,7 @@ def _per_trial(result: xr.Dataset, name: str | None) -> xr.DataArray:
 def _levels(values: np.ndarray) -> np.ndarray:
     """Values as they are if they are few, and otherwise the means of equally full bins."""
     series = pd.Series(values.ravel())
-    if values.dtype.kind == "f" and series.nunique() > _MOST_LEVELS:
+    if values.dtype.kind in "fi" and series.nunique() > _MOST_LEVELS:
         series = series.groupby(pd.qcut(series, 7, duplicates="drop"), observed=True).transform(
             "mean"
         )

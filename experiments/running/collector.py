@@ -13,6 +13,7 @@ from pwrl._designs import Arrays
 from pwrl.circuit.backend.runner import Runner
 from pwrl.errors import InputError
 from pwrl.experiments.running.experiment import BULKY, Experiment
+from pwrl.experiments.tasks.task import labels_of
 from pwrl.learners.rules import RULES
 
 
@@ -93,7 +94,8 @@ def result_bytes(experiment: Experiment) -> int:
     kept = set(experiment.keep)
     if not RULES[experiment.settings.rule].rule.learns_variance:
         kept -= {"variance"}
-    per_trial = 5 + sum(math.prod(sizes[axis] for axis in VARIABLES[x].axes) for x in kept)
+    per_trial = 5 + n_states * bool(experiment.settings.persistence)
+    per_trial += sum(math.prod(sizes[axis] for axis in VARIABLES[x].axes) for x in kept)
     per_subject = n_trials * per_trial + n_states * n_actions
     return 8 * experiment.subjects * per_subject + experiment.traits.annotation_bytes()
 
@@ -107,6 +109,10 @@ class Collector:
         self.wanted = {
             k: v for k, v in VARIABLES.items() if k in experiment.keep or k not in BULKY
         } | own
+        if experiment.settings.persistence:
+            self.wanted["cue"] = Variable(
+                _BY_STATE, float, "probability of each state by the cue alone"
+            )
         self._arrays: Arrays = {}
         self._final_q = np.empty((experiment.subjects, *self._task.shape[1:]))
         self._lengths = np.zeros(experiment.subjects, int)
@@ -138,8 +144,9 @@ class Collector:
         if "responded" in result and "reaction_time" in result:
             result["reaction_time"] = result["reaction_time"].where(result["responded"] == 1)
         result.update(self._traits.annotations(result))
-        if (labels := self._task.trial_labels(range(result.sizes["trial"]))) is not None:
-            result.coords["label"] = ("trial", np.asarray(labels, str))
+        labels = labels_of(self._task, range(self._n_subjects), range(result.sizes["trial"]))
+        if labels.ndim:
+            result.coords["label"] = (("subject", "trial")[-labels.ndim :], labels)
         return result.assign_coords({axis: np.arange(n) for axis, n in result.sizes.items()})
 
     def _padded(self, array: np.ndarray, padding: float) -> np.ndarray:

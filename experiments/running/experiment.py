@@ -12,7 +12,7 @@ from pwrl._fields import REQUIRED, Checked, instance, number, one_of, several
 from pwrl._streams import MAX_SEED, Cohort, Streams
 from pwrl.circuit.backend.runner import Runner
 from pwrl.circuit.description.parts import Input
-from pwrl.circuit.interventions import BaseIntervention
+from pwrl.circuit.interventions import BaseIntervention, Delay
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.setting import Setting
@@ -20,7 +20,7 @@ from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.preparation import Preparation
 from pwrl.experiments.tables.sheet import RESPELT, respelt
-from pwrl.experiments.tasks.task import Task, Traits, check_draws, traits
+from pwrl.experiments.tasks.task import Task, Traits, check_draws, labels_of, traits
 from pwrl.learners.parameters import Learner, as_learner, complete
 from pwrl.learners.policies import EpsilonGreedy, Policy, Softmax, exploration_noise
 from pwrl.learners.settings import Settings
@@ -52,6 +52,11 @@ class Experiment(Checked):
     def _check(self) -> None:
         object.__setattr__(self, "learner", as_learner(self.learner or self.traits.default_rule))
         self.traits.check_reward_model(self.settings.reward_model)
+        if self.traits.world and self.settings.persistence:
+            raise InputError(
+                "A world carries the belief from move to move by its own filter, which knows its "
+                "transitions. Leave Learner.persistence at 0, and use the world's prior='filter'."
+            )
         if self.traits.free_run:
             if self.engine == "algorithm":
                 raise InputError(
@@ -65,6 +70,12 @@ class Experiment(Checked):
         n_trials = self.task.shape[0]
         is_labelled = any(x.labels for x in self.interventions)
         labels = self.task.trial_labels(range(n_trials)) if is_labelled else None
+        has_own_order = labels is not None and len(np.unique(np.atleast_2d(labels), axis=0)) > 1
+        if has_own_order and any(isinstance(x, Delay) and x.labels for x in self.interventions):
+            raise InputError(
+                "Subjects share their delays, and this task's labels differ between subjects. Give "
+                "the Delay `trials`, or run each order of labels by itself."
+            )
         check_design([self.record, *self.interventions], n_trials, labels)
 
     @cached_property
@@ -120,13 +131,12 @@ class Experiment(Checked):
         if any(type(part) is Input for part in self.circuit.added):
             for name, values in (getattr(self.task, "inputs", None) or {}).items():
                 draws.setdefault(name, np.broadcast_to(values, (*lead, *np.shape(values))))
-        labels = self.task.trial_labels(trials)
-        return draws, np.asarray("" if labels is None else labels)
+        return draws, labels_of(self.task, cohort.subjects, trials)
 
 
 def check_design(parts: Sequence[object], n_trials: int, labels: np.ndarray | None) -> None:
     """Refuse a recording or an intervention that is meant for trials that there are not."""
-    known = [] if labels is None else list(dict.fromkeys(map(str, labels)))
+    known = [] if labels is None else list(dict.fromkeys(map(str, np.ravel(labels))))
     for part in parts:
         if (last := max(getattr(part, "trials", None) or [0])) >= n_trials:
             raise InputError(

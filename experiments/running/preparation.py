@@ -62,6 +62,11 @@ class Preparation:
         """The inputs of some trials, as the circuit takes them."""
         (given, labels), lead = self._source(cohort, trials), (len(cohort.subjects), len(trials))
         given = given | switches(self._interventions, np.broadcast_to(trials, lead), labels)
+        if self.setting.persists:
+            given["cue"] = given["prior"]
+            given["block_continues"] = np.greater(trials, 0) & ~given.get(
+                "new_block", np.zeros(lead, bool)
+            )
         for part in self.own_inputs:
             given[part.name] = _with_channels(self.description, part, given[part.name])
         return given | {"reward_shown": given.get("feedback", np.ones(lead))}

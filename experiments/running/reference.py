@@ -13,7 +13,7 @@ from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.tasks import episodic
 from pwrl.learners import updates
 from pwrl.learners.policies import choose
-from pwrl.learners.rule import Rule, Successor, action_values, learn
+from pwrl.learners.rule import Rule, Successor, action_values, belief_after, carry, learn
 from pwrl.learners.rules import make_agent
 
 NEAR_TIE = 1e-3  # a lead in log odds, or in units of reward, too small to tell two answers apart
@@ -27,7 +27,8 @@ def run_trials(
 
     With a `leader`, the subjects take its actions, so they have its experience; `own_action` then
     tells what they would have chosen. They see its evidence where it is `led`, or in a near-tie.
-    If the leader has `q`, they also start each trial from its values and variances.
+    If the leader has `q`, they also start each trial from its values and variances, and from
+    its `last` belief.
     """
     agent = make_agent(experiment.settings, cohorts[-1].places.stop)
     run = _walk if experiment.traits.world else _play
@@ -61,7 +62,7 @@ def _draws(experiment: Experiment, cohorts: list[Cohort], leader: Arrays) -> Ite
             # Past the end of the leader's last episode, any action will do.
             led = values[np.ix_(subjects, np.minimum(trials, values.shape[1] - 1))]
             block[f"leader_{name}"] = np.maximum(led, 0) if name == "action" else np.nan_to_num(led)
-        if evidence := experiment.traits.evidence:
+        if (evidence := experiment.traits.evidence) and not experiment.settings.persistence:
             block |= _accumulate(evidence, block)
         for offset in range(len(trials)):
             yield {name: values[:, offset] for name, values in block.items()}
@@ -114,13 +115,24 @@ def _act(
 
 def _play(experiment: Experiment, agent: Rule, all_draws: Iterator[Arrays]) -> Iterator[Arrays]:
     """Independent trials, each of which is an episode."""
-    everyone = np.arange(len(agent.q))
+    everyone, evidence, last = np.arange(len(agent.q)), experiment.traits.evidence, None
+    persists = experiment.settings.persistence > 0
     for episode, trial in zip(count(), all_draws):
+        if persists:
+            last = trial.get("leader_last", last) if episode else None
+            continues = np.logical_not(trial.get("new_block", False))
+            trial["cue"], trial["prior"] = (
+                trial["prior"],
+                carry(agent, trial["prior"], last, continues),
+            )
+            trial |= _accumulate(evidence, trial) if evidence else {}
         trial |= _act(experiment, agent, trial["prior"], trial, np.array(episode))
         trial["reward"] = trial["payoff"][everyone, trial["action"]]
         experience = (trial["prior"], trial["action"], trial["reward"])
         learned = learn(agent, *experience, None, trial.get("feedback"))
         trial["posterior"], trial["prediction_error"] = learned
+        if persists:
+            last = belief_after(agent, trial["prior"], learned[0], trial.get("feedback", True))
         yield trial
 
 

@@ -32,6 +32,8 @@ class Steps:
             x: _before(circuit[x].to_numpy(), y) for x, y in starts.items() if x in circuit
         }
         self._leader = leader | self.before
+        if algorithm.settings.persistence:
+            self._leader["last"] = _before(circuit["posterior"].to_numpy(), 0)
         self.exact = self._step(algorithm, ("posterior", "q", "variance"))
 
     def _step(self, experiment: Experiment, keep: tuple[str, ...], **changed: Any) -> xr.Dataset:

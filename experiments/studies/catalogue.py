@@ -18,7 +18,7 @@ from pwrl.experiments.running.pools import local_pool, silenced
 from pwrl.experiments.running.results import keep_work, load, recall_work, stamp, work_key
 from pwrl.experiments.studies import da_silva_ideas as ideas
 from pwrl.experiments.studies import da_silva_world as world
-from pwrl.experiments.studies import decisions, disease, perturbations, physiology
+from pwrl.experiments.studies import decisions, disease, dopamine, perturbations, physiology
 from pwrl.experiments.studies import larsen_learning as learning
 from pwrl.experiments.studies import larsen_mechanism as mechanism
 from pwrl.experiments.studies.bench import Bench, Claim
@@ -164,6 +164,18 @@ STUDIES = {
         "clinic.robustness",
         physiology.robustness,
     ),
+    "cue-transfer": Study(
+        "dopamine moves from the reward to the cue", "dopamine.cue_transfer", dopamine.cue_transfer
+    ),
+    "vta-confidence": Study(
+        "dopamine by confidence, on correct and error trials",
+        "dopamine.confidence",
+        dopamine.confidence,
+    ),
+    "hidden-blocks": Study(
+        "dopamine as a hidden block is inferred", "dopamine.hidden_blocks", dopamine.hidden_blocks
+    ),
+    "rival": Study("where PWRL and belief TD differ most", "dopamine.rival", dopamine.rival),
     "parkinson": Study(
         "rates, rhythm and slowing under depletion and treatment",
         "clinic.parkinson",

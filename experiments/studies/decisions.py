@@ -14,6 +14,7 @@ from pwrl.circuit.interventions import Scale
 from pwrl.experiments.running.comparison import compare
 from pwrl.experiments.running.simulation import simulate
 from pwrl.experiments.studies.bench import QUIET, Bench
+from pwrl.experiments.studies.dopamine import CONTRASTS, MICE
 from pwrl.experiments.tables.files import read_sheet
 from pwrl.experiments.tasks.bandits import RandomDots
 
@@ -25,10 +26,6 @@ _MONKEYS = pd.DataFrame(
     },
     pd.Index([0, 0.032, 0.064, 0.128, 0.256, 0.512], name="coherence"),
 )
-# Lak et al. (2020): mean z-scored dopamine on rewarded trials, by contrast. The means are of five
-# mice, but of three at 0.12 and two at 1.
-_CONTRASTS = (0, 0.12, 0.25, 0.5, 1)
-_MICE = {"stimulus": [-0.64, -0.36, 0.03, 0.46, 0.39], "reward": [1.06, 0.50, 0.25, 0.02, -0.03]}
 _ASSUMED = 0.128  # trades off exactly against the threshold, so it is fixed and not fitted
 _WEAKENED = 0.8
 
@@ -150,7 +147,7 @@ def confidence_dopamine(bench: Bench) -> xr.Dataset:
     task = RandomDots(
         means=np.eye(2),
         reward_model="bernoulli",
-        coherences=_CONTRASTS,
+        coherences=CONTRASTS,
         sensitivity=8,
         duration=200,
         trials=trials,
@@ -169,7 +166,7 @@ def confidence_dopamine(bench: Bench) -> xr.Dataset:
     counted = ((result["reward"] == 1) & (result["trial"] >= trials // 2)).to_numpy().ravel()
     raw = signals.to_dataframe(["subject", "trial"])[counted].groupby("contrast").mean()
 
-    mice = pd.DataFrame(_MICE, raw.index)
+    mice = pd.DataFrame(np.transpose(MICE["correct"]), raw.index, ["stimulus", "reward"])
     gain = np.polyfit(raw["at_stimulus"], mice["stimulus"], 1)[0]
     scaled = gain * (raw - raw.mean()) + mice.mean()[["stimulus", "reward", "reward"]].to_numpy()
     table = pd.concat([mice.add_prefix("mice_at_"), scaled, raw.add_prefix("raw_")], axis=1)

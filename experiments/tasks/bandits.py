@@ -24,6 +24,12 @@ def cued_prior(cue: np.ndarray, rho: Any, n_states: int) -> np.ndarray:
     return np.where(is_named, rho, (1 - rho) / (n_states - 1)) if n_states > 1 else is_named * 1.0
 
 
+def prior_given(state: np.ndarray, luck: np.ndarray, rho: Any, n_states: int) -> np.ndarray:
+    """As `cued_prior`, where the true state is known first."""
+    named = pick_state(cued_prior((state + 0.5) / n_states, rho, n_states), luck)
+    return cued_prior((named + 0.5) / n_states, rho, n_states)
+
+
 def pick_state(prior: np.ndarray, luck: np.ndarray) -> np.ndarray:
     return (prior.cumsum(-1)[..., :-1] < luck[..., None]).sum(-1, dtype=np.int32)
 
@@ -54,13 +60,14 @@ class Drawn(Task):
             raise InputError(f"The means of {self.reward_model} rewards are {model.describe()}.")
 
     def learner_defaults(self, rule: str) -> dict[str, Any]:
-        spreads = {"bernoulli": 1.0, "poisson": 1.0, "exponential": np.max(self.means) / 6 or 1.0}
+        means = self._stages if self.means is None else self.means
+        spreads = {"bernoulli": 1.0, "poisson": 1.0, "exponential": np.max(means) / 6 or 1.0}
         return {
             "reward_model": self.reward_model,
-            "q0": np.mean(self.means),
+            "q0": np.mean(means),
             "v0": self.sd**2,
             "value_range": (self._stages.min(), self._stages.max()),
-            "reward_unit": spreads.get(self.reward_model, max(self.sd, np.ptp(self.means) / 1000)),
+            "reward_unit": spreads.get(self.reward_model, max(self.sd, np.ptp(means) / 1000)),
         }
 
     @property
@@ -81,11 +88,11 @@ class Drawn(Task):
             )
 
     def _outcomes(
-        self, random: Streams, subjects: range, trials: range, state: np.ndarray
+        self, random: Streams, subjects: range, trials: range, state: np.ndarray, stage: Any = None
     ) -> Arrays:
         quantile = REWARD_MODELS[self.reward_model].quantile
         assert quantile
-        means = self._stages[self._stage_of(trials), state]
+        means = self._stages[self._stage_of(trials) if stage is None else stage, state]
         luck = random.uniform("reward", subjects, trials, 1)
         return {"true_state": state, "payoff": quantile(luck, means, np.array(self.sd**2))}
 
@@ -140,15 +147,41 @@ class _Staged(Drawn):
 class Bandit(_Staged):
     """The task of Larsen et al.: a cue names the true state with probability `rho`.
 
-    `means` has one mean reward per state, or a row per state with one per action.
+    `means` has one mean reward per state, or a row per state with one per action. With the chance
+    `persistence` a trial keeps the last one's state, and otherwise it draws one afresh.
     """
 
     rho: float = number(0.8, 0, 1)
+    persistence: float = number(0.0, 0, 1)
 
     def draw(self, random: Streams, subjects: range, trials: range) -> Arrays:
         cue, luck = np.moveaxis(random.uniform("state", subjects, trials, 2), -1, 0)
-        prior = cued_prior(cue, self.rho, len(self.means))
-        return {"prior": prior} | self._outcomes(random, subjects, trials, pick_state(prior, luck))
+        if self.persistence:
+            state = self._lasting_states(random, subjects, trials)
+            prior = prior_given(state, cue, self.rho, len(self.means))
+        else:
+            prior = cued_prior(cue, self.rho, len(self.means))
+            state = pick_state(prior, luck)
+        return {"prior": prior} | self._outcomes(random, subjects, trials, state)
+
+    def _lasting_states(self, random: Streams, subjects: range, trials: range) -> np.ndarray:
+        """Each is the one last drawn afresh. Only as many earlier trials are read as need be."""
+        reach = 64
+        while True:
+            span = (
+                range(1)
+                if self.persistence == 1
+                else range(max(0, trials.start - reach), trials.stop)
+            )
+            renewal, fresh = np.moveaxis(random.uniform("lasting state", subjects, span, 2), -1, 0)
+            renewed = np.where(
+                (renewal >= self.persistence) | np.equal(span, 0), range(len(span)), -1
+            )
+            latest = np.maximum.accumulate(renewed, 1)[:, -len(trials) :]
+            if latest.min() >= 0:
+                states = np.take_along_axis(fresh, latest, 1) * len(self.means)
+                return np.broadcast_to(states.astype(np.int32), (len(subjects), len(trials)))
+            reach *= 4
 
 
 @dataclass(frozen=True, kw_only=True)

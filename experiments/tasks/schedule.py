@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,129 +13,217 @@ import pandas as pd
 import xarray as xr
 
 from pwrl._designs import Arrays
-from pwrl._fields import REQUIRED, flags, numbers, several
+from pwrl._fields import check_number, flags, numbers, several
 from pwrl._streams import Streams
 from pwrl._system import PathLike
 from pwrl.errors import InputError
 from pwrl.experiments.tables.files import read_sheet
 from pwrl.experiments.tables.sheet import RESPELT, Sheet, plain, respelt
-from pwrl.experiments.tasks.bandits import Drawn, cued_prior, pick_state
+from pwrl.experiments.tasks.bandits import Drawn, cued_prior, pick_state, prior_given
 from pwrl.experiments.tasks.task import check_sums
+from pwrl.learners.rewards import REWARD_MODELS
+
+_PLAIN_FIELDS = ("rho", "feedback", "labels", "true_state", "blocks", "subject")
+_HANDED_ON = ("prior", "offered", "feedback", "true_state", "new_block")
+_NAMING_COLUMNS = {"label": "labels", "block": "blocks", "subject": "subject"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule(Drawn):
-    """Trials that you list: `means` has the axes (trial, state), or (trial, state, action).
+    """Trials that you list. Each field has an entry for each trial.
 
-    A cue names the true state with the chance `rho`, one number or one for each trial; or the
-    state is drawn from each trial's `prior`. `offered` (trial, action) says which actions can be
-    taken, `feedback` on which trials the reward is shown, and `labels` names each trial's block.
+    `means` has the axes (trial, state), or (trial, state, action). A cue names the true state with
+    the chance `rho`, which can also be one number; or each trial has its `prior`. The state and
+    the reward are drawn, unless `true_state` and `reward` give them. A `reward` is the same for
+    any action, or has one for each, and with it `means` can be left out.
+
+    `offered` (trial, action) says which actions can be taken, `feedback` on which trials the reward
+    is shown, and `labels` names each trial's condition. Where `blocks` changes, a belief that
+    persists starts afresh. With `subject`, the trials are several people's sequences, which the
+    simulated subjects take in turn.
     """
 
-    means: Any = numbers(REQUIRED, depth=(2, 3))
+    means: Any = numbers(None, depth=(2, 3))
     rho: Any = numbers(None, 0, 1, depth=(0, 1))
     prior: Any = numbers(None, 0, 1 + 1e-9, depth=(2,))
     offered: Any = flags(None, depth=(2,))
     feedback: Any = flags(None, depth=(1,))
     labels: Sequence[str] | None = several(None, str, "texts")
+    true_state: Any = numbers(None, 0, whole=True)
+    reward: Any = numbers(None, depth=(1, 2))
+    blocks: Any = several(None, str | Real, "names or numbers")
+    subject: Any = several(None, str | Real, "names or numbers")
 
     def _check(self) -> None:
-        super()._check()
-        n_trials, n_states, n_actions = self.shape
+        if self.means is None and self.reward is None:
+            raise InputError("Give a Schedule `means` to draw rewards around, or each `reward`.")
+        n_rows, n_states, n_actions = self._stages.shape
         if (self.rho is None) == (self.prior is None) and (n_states > 1 or self.rho is not None):
             raise InputError("Give a Schedule either `rho` or `prior`.")
-        shapes = dict.fromkeys(("rho", "feedback", "labels"), (n_trials,))
-        shapes |= {"prior": (n_trials, n_states), "offered": (n_trials, n_actions)}  # type: ignore[dict-item]
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(_PLAIN_FIELDS, (n_rows,))
+        shapes |= {"prior": (n_rows, n_states), "offered": (n_rows, n_actions)}
+        shapes["reward"] = (n_rows, n_actions)[: np.ndim(self.reward)]
         for name, shape in shapes.items():
             if (found := np.shape(getattr(self, name))) not in ((), shape):
                 raise InputError(
-                    f"Schedule.{name} has the shape {found}, but `means` has {n_trials} trials, "
+                    f"Schedule.{name} has the shape {found}, but there are {n_rows} trials, "
                     f"{n_states} states and {n_actions} action(s). Give it the shape {shape}."
                 )
+        super()._check()
         if "offered" in self._columns and not (any_offer := self._columns["offered"].any(-1)).all():
             raise InputError(f"Schedule.offered[{any_offer.argmin()}] offers no action. Offer one.")
+        check_number(
+            "The highest Schedule.true_state", max(self.true_state or [0]), 0, n_states - 1
+        )
+        model = REWARD_MODELS[self.reward_model]
+        if self.reward and not model.admits(np.array(self.reward), as_rewards=True).all():
+            raise InputError(
+                f"Schedule.reward must be {model.describe(True)} for {self.reward_model} rewards."
+            )
 
     @classmethod
     def from_table(cls, table: PathLike | pd.DataFrame, **options: Any) -> Self:
         """Read a row for each trial; `options` are fields that the table lacks, such as `sd`.
 
-        The columns are `mean_STATE` or `mean_STATE_ACTION`; `rho` or `prior_STATE`; and if needed
-        `offered_ACTION`, `feedback` and `label`. States and actions count from 0.
+        The columns are `mean_STATE` or `mean_STATE_ACTION`, or `reward` or `reward_ACTION`; `rho`
+        or `prior_STATE`; and if needed `offered_ACTION`, `feedback`, `true_state`, `label`, `block`
+        and `subject`. States and actions count from 0.
         """
         return cls(**read_schedule(table) | options)
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self._stages.shape
+        return self._rows.shape[1], *self._stages.shape[1:]
 
     def draw(self, random: Streams, subjects: range, trials: range) -> Arrays:
-        own = {name: column[trials.start : trials.stop] for name, column in self._columns.items()}
+        rows = self._rows[np.mod(subjects, len(self._rows)), trials.start : trials.stop]
+        own, n_states = (
+            {name: column[rows] for name, column in self._columns.items()},
+            self.shape[1],
+        )
         cue, luck = np.moveaxis(random.uniform("state", subjects, trials, 2), -1, 0)
-        drawn = {
-            name: np.broadcast_to(own[name], (len(subjects), *own[name].shape))
-            for name in ("prior", "offered", "feedback")
-            if name in own
-        }
-        if "rho" in own:
-            drawn["prior"] = cued_prior(cue, own["rho"][:, None], self.shape[1])
-        return drawn | self._outcomes(random, subjects, trials, pick_state(drawn["prior"], luck))
+        if "rho" in own and "true_state" in own:
+            own["prior"] = prior_given(own["true_state"], cue, own["rho"][..., None], n_states)
+        elif "rho" in own:
+            own["prior"] = cued_prior(cue, own["rho"][..., None], n_states)
+        drawn = {name: own[name] for name in _HANDED_ON if name in own}
+        if "reward" in own:
+            return drawn | {
+                "payoff": np.broadcast_to(
+                    np.atleast_3d(own["reward"]), (*rows.shape, self.shape[2])
+                )
+            }
+        state = own["true_state"] if "true_state" in own else pick_state(own["prior"], luck)
+        return drawn | self._outcomes(random, subjects, trials, state, rows)
 
     def trial_labels(self, trials: range) -> np.ndarray | None:
-        return self._columns["labels"][trials.start : trials.stop] if self.labels else None
+        rows = self._rows[:, trials.start : trials.stop]
+        return self._columns["labels"][rows if self.subject else rows[0]] if self.labels else None
 
     def _annotations(self, result: xr.Dataset) -> xr.Dataset:
-        known = super()._annotations(result)
-        if "offered" in self._columns:
-            known["offered"] = (("trial", "action"), self._columns["offered"])
+        n_subjects = result.sizes["subject"]
+        if n_subjects < len(self._rows):
+            logging.getLogger("pwrl").warning(
+                f"Only {n_subjects} of the schedule's {len(self._rows)} sequences were run. Give "
+                f"subjects={len(self._rows)} for all."
+            )
+        rows = (
+            self._rows[np.arange(n_subjects) % len(self._rows)] if self.subject else self._rows[0]
+        )
+        lead, known = ("subject", "trial")[-rows.ndim :], xr.Dataset()
+        if self.means is not None:
+            known["true_mean"] = ((*lead, "state", "action"), self._stages[rows])
+        if self.offered is not None:
+            known["offered"] = ((*lead, "action"), self._columns["offered"][rows])
+        if self.blocks is not None:
+            known["block"] = (lead, self._columns["new_block"][rows].cumsum(-1) - 1)
         return known
 
     @cached_property
-    def _stages(self) -> np.ndarray:
-        return np.atleast_3d(self.means)
+    def _rows(self) -> np.ndarray:
+        """The entries of each sequence in order, with the axes (sequence, trial)."""
+        people, names = pd.factorize(pd.Series(self.subject or [0] * len(self._stages)))
+        if np.ptp(lengths := np.bincount(people)):
+            raise InputError(
+                f"Subject {names[lengths.argmin()]!r} has {lengths.min()} trials, and "
+                f"{names[lengths.argmax()]!r} has {lengths.max()}. Make the sequences equally "
+                "long, with trials without feedback if need be."
+            )
+        return people.argsort(kind="stable").reshape(len(names), -1)
 
-    def _stage_of(self, trials: range) -> np.ndarray:
-        return np.array(trials)
+    @cached_property
+    def _stages(self) -> np.ndarray:
+        """Without means, the rewards stand in for them, to give a learner its defaults."""
+        if self.means is not None:
+            return np.atleast_3d(self.means)
+        rewards = np.reshape(self.reward, (len(self.reward), 1, -1))
+        n_states = np.shape(self.prior)[1] if self.prior else max(self.true_state or [0]) + 1
+        n_actions = (
+            rewards.shape[2] if np.ndim(self.reward) == 2 else np.shape(self.offered or [[1]])[1]
+        )
+        return np.broadcast_to(rewards, (len(rewards), n_states, n_actions))
 
     @cached_property
     def _columns(self) -> Arrays:
-        given = {name: getattr(self, name) for name in ("offered", "feedback", "labels")}
+        given = {name: getattr(self, name) for name in (*_PLAIN_FIELDS, "offered", "reward")}
         columns = {name: np.array(value) for name, value in given.items() if value is not None}
+        if self.blocks is not None:
+            blocks, columns["new_block"] = (
+                columns["blocks"][self._rows],
+                np.ones(len(self.blocks), bool),
+            )
+            columns["new_block"][self._rows[:, 1:]] = blocks[:, 1:] != blocks[:, :-1]
         if self.prior is not None:
             return columns | {"prior": check_sums("Schedule.prior", np.array(self.prior))}
-        return columns | {
-            "rho": np.broadcast_to(1 if self.rho is None else self.rho, self.shape[0])
-        }
+        return columns | {"rho": np.broadcast_to(columns.get("rho", 1), len(self._stages))}
 
 
 def read_schedule(table: PathLike | pd.DataFrame) -> dict[str, Any]:
     """The fields of a `Schedule` that a table holds."""
-    sheet = read_sheet(table, ("mean_0", "mean_0_0"))
-    known = r"(mean_\d+(_\d+)?|(prior|offered)_\d+|rho|feedback)"
+    sheet = read_sheet(table, ("mean_0", "mean_0_0", "reward", "reward_0"))
+    known = r"(mean_\d+(_\d+)?|(prior|offered|reward)_\d+|rho|feedback|reward|true_state)"
     numeric = [name for name in sheet.cells.columns if re.fullmatch(known, plain(name))]
     sheet.settle_decimal(numeric, None)
     fields: dict[str, Any] = {
-        name: sheet.numbers(name) for name in ("rho", "feedback") if sheet.has(name)
+        name: sheet.numbers(name)
+        for name in ("rho", "feedback", "reward", "true_state")
+        if sheet.has(name)
     }
-    for field, stem in (("means", "mean"), ("prior", "prior"), ("offered", "offered")):
-        if found := [plain(name) for name in numeric if plain(name).startswith(stem)]:
+    if "true_state" in fields:
+        sheet.require(
+            fields["true_state"] % 1 == 0, "true_state", "is no state. Count them from 0."
+        )
+        fields["true_state"] = fields["true_state"].astype(int)
+    for field, stem in (
+        ("means", "mean"),
+        ("prior", "prior"),
+        ("offered", "offered"),
+        ("reward", "reward"),
+    ):
+        if found := [plain(name) for name in numeric if plain(name).startswith(f"{stem}_")]:
             fields[field] = _stack(sheet, stem, found)
-    if "means" not in fields:
+    if not {"means", "reward"} & fields.keys():
         raise InputError(
-            "A schedule needs the columns mean_0, mean_1, ... or mean_0_0, mean_0_1, ..."
+            "A schedule needs the columns mean_0, mean_1, ... or mean_0_0, mean_0_1, ..., or "
+            "reward."
         )
     if "prior" in fields:
         fields["prior"] = sheet.distribution(
             [f"prior_{n}" for n in range(fields["prior"].shape[1])]
         )
-    if sheet.has("label"):
-        sheet.require(~respelt(sheet.column("label")), "label", RESPELT)
-        fields["labels"] = sheet.column("label").to_numpy()
+    for column, field in _NAMING_COLUMNS.items():
+        if sheet.has(column):
+            sheet.require(~respelt(sheet.column(column)), column, RESPELT)
+            fields[field] = sheet.column(column).to_numpy()
     if unused := [
-        x for x in sheet.cells.columns if x not in numeric and plain(x) not in ("label", "")
+        x
+        for x in sheet.cells.columns
+        if x not in numeric and plain(x) not in (*_NAMING_COLUMNS, "")
     ]:
         logging.getLogger("pwrl").warning(
             f"The schedule's columns {', '.join(map(repr, unused))} are not used. It reads mean_N, "
-            "prior_N, offered_N, rho, feedback and label."
+            "prior_N, offered_N, reward, reward_N, rho, feedback, true_state, label, block and "
+            "subject."
         )
     return {name: values.tolist() for name, values in fields.items()}
 

@@ -30,7 +30,8 @@ class Task(Checked):
         """Some trials of some subjects, as arrays with the leading axes (subject, trial).
 
         They are the `prior` of each state and the `payoff` of each action, and optionally which
-        actions are `offered`, whether there is `feedback`, and the `true_state`. Take all chance
+        actions are `offered`, whether there is `feedback`, the `true_state`, and whether a trial
+        begins a `new_block`. Take all chance
         from `random.uniform(purpose, subjects, trials, *shape)` or `random.normal`.
 
         An array under the name of a circuit's `Input` goes to that. After the leading axes it has
@@ -40,7 +41,10 @@ class Task(Checked):
         raise NotImplementedError
 
     def trial_labels(self, trials: range) -> np.ndarray | None:
-        """A text for each trial, which results carry and interventions can select."""
+        """A text for each trial, which results carry and interventions can select.
+
+        If subjects differ, it has a row for each sequence, which they take in turn.
+        """
         return None
 
     def learner_defaults(self, rule: str) -> dict[str, Any]:
@@ -104,6 +108,12 @@ def traits(task: Task) -> Traits:
     )
 
 
+def labels_of(task: Task, subjects: range, trials: range) -> np.ndarray:
+    """With the axis of trials, after one of subjects if they differ; "" if there are none."""
+    labels = np.asarray("" if (own := task.trial_labels(trials)) is None else own, str)
+    return labels[np.mod(subjects, len(labels))] if labels.ndim == 2 else labels
+
+
 def check_sums(label: str, chances: np.ndarray) -> np.ndarray:
     """Return distributions along the last axis, or refuse the first that does not sum to 1."""
     sums = chances.sum(-1, keepdims=True)
@@ -122,6 +132,7 @@ def check_draws(task: Task, draws: Arrays, lead: tuple[int, int]) -> Arrays:
         "payoff": ((n_actions,), float),
         "offered": ((n_actions,), bool),
         "feedback": ((), bool),
+        "new_block": ((), bool),
         "true_state": ((), np.int32),
     }
     if not isinstance(draws, dict) or not {"prior", "payoff"} <= draws.keys():

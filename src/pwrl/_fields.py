@@ -158,7 +158,7 @@ def several(default: Any, kind: Any = str, wanted: str = "names") -> Any:
         values = tuple(value) if isinstance(value, list | tuple | np.ndarray) else (value,)
         if not all(isinstance(item, kind) for item in values):
             raise InputError(f"{label} must be a list of {wanted}, not {value!r}.")
-        return values
+        return tuple(x.item() if isinstance(x, np.generic) else x for x in values)
 
     return declare(default, check)
 

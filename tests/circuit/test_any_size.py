@@ -89,7 +89,9 @@ def test_a_circuit_that_never_responds_fails_and_the_user_is_told(caplog):
 def test_a_circuit_that_never_learns_fails_however_little_there_is_to_learn():
     task, learner = pwrl.Bandit(means=(1, 0), sd=4, rho=1, trials=200), pwrl.Learner(alpha=0.01)
     changes = [pwrl.Scale("dopamine", 0)]
-    assert pwrl.compare(task, learner, circuit=CIRCUIT, interventions=changes).failed == "q"
+    result = pwrl.compare(task, learner, circuit=CIRCUIT, interventions=changes)
+    assert "q" in result.failed
+    assert abs(result.learning_gain) < 0.01
 
 
 def test_swapped_values_are_counted_and_are_no_fault(caplog):

@@ -214,3 +214,37 @@ def test_levodopa_favours_gains_and_depletion_blurs_credit(study):
         > value.sel(condition="depleted")
     )
     assert (result.credit.sel(condition="depleted") < result.credit.sel(condition="healthy")).all()
+
+
+def test_the_mechanisms_each_lower_the_error_with_eight_states(study):
+    errors = study("agreement").sel(states=8)
+    assert errors.states_step.sel(variant="ideal") < 1e-5
+    steps = errors.states_step.drop_sel(variant="ideal")
+    assert steps.idxmin() == "physiological"
+
+
+def test_the_response_moves_to_the_cue_and_an_omission_gives_a_dip(study):
+    first, late, omitted = study("cue-transfer").response.transpose("kind", "event").values
+    assert first[0] < 1.5 < 8 < first[1]
+    assert late[1] < 2.5 < 7 < late[0]
+    assert omitted[1] < -4
+
+
+def test_confidence_raises_the_cue_response_and_lowers_the_reward_response(study):
+    result = study("vta-confidence").hz
+    rises = result.sel(outcome="correct", contrast=[0, 0.25, 1]).diff("contrast")
+    assert (rises.sel(event="cue") > 0).all()
+    assert (rises.sel(event="outcome") < 0).all()
+    assert result.sel(outcome="error", event="outcome").max() < -3
+
+
+def test_in_hidden_blocks_the_response_rises_at_first_and_then_zigzags(study):
+    rises = np.sign(study("hidden-blocks").response.diff("size"))
+    assert rises.sel(place=1).values.tolist() == [1] * 5
+    assert rises.sel(place=2).values.tolist() == [1, 1, -1, 1, 1]
+
+
+def test_only_the_rival_comes_to_like_the_odour_that_never_paid(study):
+    result = study("rival")
+    assert result.takes_b.sel(rule="pwrl") < 0.15 < 0.85 < result.takes_b.sel(rule="belief-td")
+    assert result.cue.diff("rule") > 3

@@ -26,7 +26,7 @@ CHECKS = (
     ),
     Check(
         "dopamine_saturated",
-        "posterior * abs(prediction_error - (outcome - expected)) > 3 * error_scale"
+        "posterior * abs(prediction_error - (outcome - prediction)) > 3 * error_scale"
         " and (dopamine < 0.1 * dopamine_baseline or dopamine_peak > 0.95 * ceiling)",
         "dopamine could not carry the whole prediction error",
         "Lower PhysiologicalCircuit.dopamine_gain, or give a q0 and v0 that suit the rewards.",

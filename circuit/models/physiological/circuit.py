@@ -17,7 +17,14 @@ from pwrl.circuit.description.parts import (
 from pwrl.circuit.interventions import BaseIntervention
 from pwrl.circuit.models import pieces
 from pwrl.circuit.models.base import BaseCircuit
-from pwrl.circuit.models.physiological import homeostasis, learning, loop, perception, precision
+from pwrl.circuit.models.physiological import (
+    homeostasis,
+    learning,
+    loop,
+    perception,
+    precision,
+    vta,
+)
 from pwrl.circuit.models.physiological.checks import CHECKS
 from pwrl.circuit.models.physiological.choosing import CHOOSING
 from pwrl.circuit.models.physiological.kit import DABNEY
@@ -65,6 +72,7 @@ class PhysiologicalCircuit(BaseCircuit):
 
     dopamine_tonic: float = about(number(6.0, above=0), "dopamine's resting rate", "Hz", DABNEY)
     dopamine_gain: float = about(number(3.0, above=0), "its burst for an ordinary error", "Hz")
+    vta: bool = about(flag(True), "whether to simulate the pooled dopamine cells, for recordings")
     d2_gain: float = about(
         number(0.6, 0), "the drive of D2 cells without any dopamine", "nat", "fitted"
     )
@@ -108,6 +116,9 @@ class PhysiologicalCircuit(BaseCircuit):
         yield from self._parameters("ceiling", "homeostasis", "dopamine_tonic", "dopamine_gain")
         yield from self._parameters("d2_gain", "coupling_gain", "slope_homeostasis")
         yield from (*_scales(setting), *pieces.rule_switches(setting))
+        yield from pieces.first_belief(
+            setting, "learning_on", "burst_duration + plasticity_duration"
+        )
         if setting.evidence:
             yield from (*pieces.decision(setting.evidence), *perception.EVIDENCE)
         else:
@@ -126,6 +137,10 @@ class PhysiologicalCircuit(BaseCircuit):
         yield from learning.EXPECTED_VARIANCE if setting.learns_variance else ()
         yield Latch("surprise", surprise(setting, "outcome"), "reward")
         yield from (*learning.LIKELIHOOD, *learning.DOPAMINE, *learning.ELIGIBILITY, *learning.TONE)
+        yield pieces.prediction(setting)
+        yield from learning.BY_PRIOR if setting.has_one_error else learning.BY_BELIEF
+        if self.vta:
+            yield from (*vta.VTA, *(vta.SEVERAL_ACTIONS if setting.chooses else vta.ONE_ACTION))
         if self.misfit_feedback:
             yield from (*self._parameters("misfit_feedback"), *learning.EXPECTED_MISFIT)
         yield from (*pieces.credit(setting), *learning.WEIGHTS)
@@ -158,7 +173,8 @@ class PhysiologicalCircuit(BaseCircuit):
         if part.name == "striatum_per_nat" and not self.quiet_striatum:
             return replace(part, value=_LOUD_STRIATUM, source=None)
         if isinstance(part, Projection) and part.delay is not None:
-            return replace(part, delay=self._whole_steps(self.delays * part.delay))
+            is_conduction = part.name != "late_value"
+            return replace(part, delay=self._whole_steps(part.delay * self.delays**is_conduction))
         if isinstance(part, Parameter) and part.sd is not None:
             return replace(part, sd=self.mismatch)
         return part

@@ -23,7 +23,7 @@ def excitability(
     yield Trace(own, drive, channels=channels, lasting=True)
 
 
-def slope(name: str, code: str = "probe") -> Iterator[Part]:
+def slope(name: str, code: str = "favour") -> Iterator[Part]:
     """`NAME_slope` grows while a nucleus swings less than the probe, and else shrinks."""
     yield Trace(f"{name}_steepening", f"probing * {code} * {name}_shortfall", lasting=True)
     yield Define(f"{name}_slope", f"1 + {name}_steepening")
@@ -31,8 +31,8 @@ def slope(name: str, code: str = "probe") -> Iterator[Part]:
 
 # fmt: off
 HOMEOSTASIS = (
-    Define("probe_odds", "exp(probe_size * (1 - 2 * (state_index % 2)))"),
-    Latch("probe", "log(n_states * probe_odds / total(probe_odds))", note="in nats above uniform"),
+    Latch("favour", "probe_size * (1 - 2 * (state_index % 2))"),
+    Latch("probe", "favour - log(total(exp(favour)) / n_states)", note="in nats above uniform"),
     #             name            reach  shortfall
     # The cortex is clamped, so it adapts to its thalamic input instead.
     *excitability("cortex",       4,     "probe - cortex_slope * (thalamus_cortex_weight * thalamus"
@@ -52,7 +52,7 @@ HOMEOSTASIS = (
     # Noise raises the mean of an exponential, and with it the sum of the beliefs.
     *excitability("belief",       0.5,   "1 - n_states * exp(-c1) - total(belief) / certainty",
                   gate="probing", channels=1),
-    *slope("cortex"), *slope("striatum"), *slope("stn"), *slope("output", "-probe"),
+    *slope("cortex"), *slope("striatum"), *slope("stn"), *slope("output", "-favour"),
     *slope("thalamus"),
 )
 # fmt: on
@@ -63,11 +63,11 @@ SCHEDULE = (
     Define("tuning_rate", "homeostasis / tuning_window", unit="1/ms"),
     Latch("tuning", "rest_on * tuning_rate * (warming_up or not frozen)", "each phase"),
     Define("tuning_onset", "rest_duration - tuning_window", unit="ms"),
-    Define("tuning_now", "tuning * (time >= tuning_onset)"),
+    Define("tuning_now", "tuning * (1 + youth) * (time >= tuning_onset)"),
     Define("tuning_in_health", "tuning_now * (surviving == 1)"),
     Trace("rests", "warming_up / rest_duration", channels=1, lasting=True),
     Latch("probe_size", "warming_up * slope_homeostasis * (1 - 2 * (floor(rests + 0.5) % 2))"),
-    # Slopes grow less plastic with each rest, so that they average the noise of all of them.
+    # A unit is most plastic in its first rests, so its slope averages the noise of all of them.
     Latch("youth", "warming_up * slope_homeostasis * 60 / (rests + 20)"),
-    Define("probing", "tuning_now * youth"),
+    Define("probing", "tuning * youth * (time >= tuning_onset)"),
 )

@@ -74,7 +74,7 @@ EXPECTED_MISFIT = (
 # deep dip lasts longer instead: below zero x does not leak, and holds the spikes still to be
 # missed.
 DOPAMINE = (
-    Define("error", "outcome - expected", unit="reward"),
+    Define("error", "outcome - prediction", unit="reward"),
     Define("felt_error", "burst_gain * rectify(error) - dip_gain * rectify(-error)", unit="reward"),
     Define("phasic", "burst_on * feedback * dopamine_gain / error_scale * felt_error", unit="Hz"),
     cells(
@@ -95,19 +95,23 @@ ELIGIBILITY = (
     Define("per_spike", "error_scale / dopamine_gain / burst_duration"),
     Define("signal", "learning_on * (released - dopamine_baseline) * per_spike"),
     Trace("signalled_error", "signal"),
-    Trace("eligibility", "presynaptic / certainty * signal"),
     Trace(
         "gating_belief", "learning_on / (burst_duration + plasticity_duration) * input / certainty"
     ),
     excites("dopamine", "dopamine_baseline"),
     excites("dopamine", "signalled_error", port="released"),
     excites("dopamine", "eligibility", port="released"),
-    excites("belief", "eligibility", port="presynaptic"),
     excites("belief", "gating_belief"),
     Readout("prediction_error", "signalled_error"),
     Readout("belief_sum", "total(gating_belief)"),
     Readout("posterior", "(gating_belief + 1e-12) / total(gating_belief + 1e-12)"),
 )
+
+BY_BELIEF = (
+    Trace("eligibility", "presynaptic / certainty * signal"),
+    excites("belief", "eligibility", port="presynaptic"),
+)
+BY_PRIOR = (Trace("eligibility", "prior * signal"),)
 
 # Tonic dopamine, with 1 for health, and what it sets. Disease changes the first two.
 TONE = (

@@ -34,7 +34,7 @@ SENSATION = (
     *mismatch("sensory_weight"),
 )
 
-CUE = (Define("shown", "prior"),)
+CUE = (Define("shown", "first_belief"),)
 
 # Opponent units pass the cortex what the belief did not expect, until a state is likely. What the
 # loop has gathered is then kept through the choice.
@@ -54,5 +54,5 @@ EVIDENCE = (
     Define("decision_bound", "threshold"),
     Define("evidence_onset", "rest_duration + stimulus_duration", unit="ms"),
     Readout("prior", "(belief + 1e-9) / total(belief + 1e-9)", "choice"),
-    Define("shown", "where(choice_on, prior, 1 / n_states)"),
+    Define("shown", "where(choice_on, prior, first_belief)"),
 )

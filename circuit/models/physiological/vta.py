@@ -1,0 +1,55 @@
+"""Dopamine as photometry or a pooled spike count would show it. It teaches nothing here.
+
+The value that the belief expects excites these cells at once and inhibits them 200 ms later, so
+they respond to its changes: its rise at the cue, and its fall as the outcome takes its place.
+"""
+
+from pwrl.circuit.description.parts import Define, Latch, Parameter, excites, inhibits
+from pwrl.circuit.models.physiological.kit import cells
+
+WINDOW = 200  # ms
+
+VTA = (
+    Latch(
+        "awaiting",
+        "stimulus_on + evidence_on + deliberation_on + choice_on + hold_on",
+        "each phase",
+    ),
+    # Summing over the pathways comes first, as their difference is the value.
+    Define("action_worth", "total(believed * total(pathway * striosomal, channel_2), state)"),
+    Define("awaited", "where(hold_on, total(chosen * action_worth), greatest(on_the_table))"),
+    cells(
+        "state_value",
+        10,
+        "awaiting * awaited + input",
+        "state_value_rest + value_rate * x",
+        channels=1,
+    ),
+    Parameter("state_value_rest", 50, unit="Hz"),
+    excites("belief", "state_value", "1 / certainty", port="believed"),
+    excites("striosome", "state_value", "1 / value_rate", port="striosomal"),
+    Define(
+        "outcome_onset",
+        "rest_duration + stimulus_duration + evidence_duration"
+        " + deliberation_duration + choice_duration + hold_duration",
+        unit="ms",
+    ),
+    Define(
+        "tasting", "feedback * (time >= outcome_onset) * (time < outcome_onset + taste_duration)"
+    ),
+    Parameter("taste_duration", WINDOW, unit="ms", note="for which the outcome excites the cells"),
+    cells(
+        "vta",
+        5,
+        "dopamine_tonic + vta_gain * (input + tasting * outcome / largest_value)",
+        "surviving * x",
+        channels=1,
+        start="dopamine_tonic",
+    ),
+    Parameter("vta_gain", 11, unit="Hz", note="the response to the task's largest value"),
+    excites("state_value", "vta", "1 / value_rate"),
+    inhibits("state_value", "vta", "1 / value_rate", delay=WINDOW, name="late_value"),
+)
+# Until it is chosen, the best action on offer is awaited.
+ONE_ACTION = (Define("on_the_table", "action_worth"),)
+SEVERAL_ACTIONS = (Define("on_the_table", "where(offered or warming_up, action_worth, -infinity)"),)
