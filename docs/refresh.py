@@ -1,9 +1,11 @@
-"""Bring the gallery and the table of claims up to date from folders of results."""
+"""Write the manual's equations, and update its pictures and claims from folders of results."""
 
 import sys
 from pathlib import Path
 
 from PIL import Image
+
+import pwrl
 
 DOCS = Path(__file__).parent
 PREFACE = """\
@@ -13,8 +15,19 @@ PREFACE = """\
 [Validation](validation.md#the-papers-claims) sums it up.
 
 """
+CIRCUITS = {"ideal": pwrl.Circuit(), "physiological": pwrl.PhysiologicalCircuit()}
 
-for folder in map(Path, sys.argv[1:]):
+
+def equations(name: str) -> str:
+    text = pwrl.equations(CIRCUITS[name], pwrl.Bandit(means=[[6, 2], [2, 6]]))
+    return text.replace(
+        "# Model description",
+        f"# Equations of the {name} circuit\n\n`pwrl.equations` wrote this page, for a bandit with "
+        "two states and two actions.",
+    )
+
+
+def update(folder: Path) -> None:
     for shown in DOCS.glob("img/*.png"):
         if (folder / shown.name).exists():
             # Smaller and with fewer colours, to keep the repository light.
@@ -24,3 +37,10 @@ for folder in map(Path, sys.argv[1:]):
     if (folder / "claims.md").exists():
         table = (folder / "claims.md").read_text(encoding="utf-8").replace("| no |", "| **no** |")
         (DOCS / "claims.md").write_text(PREFACE + table, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    for circuit in CIRCUITS:
+        (DOCS / f"equations-{circuit}.md").write_text(equations(circuit), encoding="utf-8")
+    for results in sys.argv[1:]:
+        update(Path(results))

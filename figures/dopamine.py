@@ -43,7 +43,10 @@ def cue_transfer(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     all_axes = rates, course = panels(axes, "ab", 183, 70, note)
     phases = json.loads(result.attrs["phases"])
     for rate, colour, line in zip(
-        result["rate"], ("0.4", BLUE, VERMILION), ("--", "-", "-."), strict=True
+        result["rate"].transpose("kind", ...),
+        ("0.4", BLUE, VERMILION),
+        ("--", "-", "-."),
+        strict=True,
     ):
         rates.plot(result["time"], rate, line, color=colour, label=rate["kind"].item())
     for phase, word in (("stimulus", "cue"), ("reward", "outcome")):
@@ -81,8 +84,8 @@ def confidence(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         f"Data: Lak et al. (2020). Circuit: {result.attrs['trials']:,} trials. Fitted: the "
         "percept's noise, to the mice's accuracy; one gain; and one level in each panel. The "
-        "circuit makes too few errors at the highest contrasts for a mean, where the mice still "
-        "lapse."
+        "circuit's cue response rises less than the mice's, and on error trials not at all. At "
+        "full contrast it makes too few errors for a mean, where the mice still lapse."
     )
     all_axes = panels(axes, "ab", 183, 66, note)
     colours = {"correct": GREEN, "error": VERMILION}
@@ -101,7 +104,7 @@ def hidden_blocks(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         f"{result.attrs['runs']} subjects, with 95% intervals. Blocks of five uncued rewards are "
         "mostly of size 1 or 10. Babayan et al. (2018, figure 4) found a steady rise on a block's "
-        "first trial and a zigzag on its second; we have no amplitudes of theirs."
+        "first trial and a zigzag on its second; no amplitudes are at hand."
     )
     (ax,) = panels(axes, "a", 89, 74, note)
     ax.axhline(0, **TRUTH)
@@ -151,9 +154,9 @@ def rival(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
             color=colour,
             label=[name, "_"],
         )
-        for odour, last in zip("AB", course.isel(trial=-1), strict=True):
-            values.annotate(odour, (len(result["trial"]), float(last)), color=colour, va="center")
-    values.set(xlabel="trial with a mixture", ylabel="value Q (reward units)", xlim=(0, 68))
+    for odour, first in zip("AB", result["course"].isel(rule=0, trial=0), strict=True):
+        values.annotate(odour, (-2, float(first)), ha="right", va="center")
+    values.set(xlabel="trial with a mixture", ylabel="value Q (reward units)", xlim=(-9, 61))
     values.margins(y=0.25)
     values.legend(loc="upper left")
     for ax, name, label in (

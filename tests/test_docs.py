@@ -1,4 +1,5 @@
 import re
+import runpy
 import tomllib
 
 import nbclient
@@ -14,9 +15,9 @@ def blocks(path, language):
     return re.findall(rf"```{language}\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cookbook.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/circuits.md", "docs/cookbook.md"])
 def test_the_examples_run(root, command, page):
-    if page != "README.md":
+    if page == "docs/cookbook.md":
         assert command("sweep", root / "examples" / "parkinson.toml", "--workers", 1)[0] == 0
     examples, namespace = blocks(root / page, "python"), {}
     assert examples
@@ -40,6 +41,13 @@ def test_the_tutorial_runs_and_a_fresh_kernel_shows_its_first_figure(root, tmp_p
 def test_the_documented_configuration_is_valid(root):
     experiment = to_experiment(tomllib.loads(blocks(root / "docs" / "commands.md", "toml")[0]))
     assert (experiment.circuit.settle, experiment.interventions[0].factor) == (600, 0.9)
+
+
+@pytest.mark.parametrize("name", ["ideal", "physiological"])
+def test_the_manuals_equations_are_the_circuits_own(root, name):
+    written = runpy.run_path(str(root / "docs" / "refresh.py"))["equations"](name)
+    page = root / "docs" / f"equations-{name}.md"
+    assert page.read_text(encoding="utf-8") == written, "Run `python docs/refresh.py`."
 
 
 def test_every_link_leads_to_a_file(root):

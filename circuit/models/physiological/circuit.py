@@ -167,7 +167,7 @@ class PhysiologicalCircuit(BaseCircuit):
         """Give a part of the tables what the fields say of all of its kind."""
         if isinstance(part, Population):
             nucleus = part.name.removeprefix("action_")
-            tau = self.tau_cortex if nucleus == "cortex" else part.tau
+            tau = self.tau_cortex if nucleus == "cortex" else max(part.tau, self.dt)
             cells = _STRIATAL_CELLS.get(nucleus, 1) if self.quiet_striatum else 1
             return replace(part, tau=tau, neurons=cells * self.neurons or None)
         if part.name == "striatum_per_nat" and not self.quiet_striatum:

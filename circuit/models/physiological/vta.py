@@ -4,7 +4,7 @@ The value that the belief expects excites these cells at once and inhibits them 
 they respond to its changes: its rise at the cue, and its fall as the outcome takes its place.
 """
 
-from pwrl.circuit.description.parts import Define, Latch, Parameter, excites, inhibits
+from pwrl.circuit.description.parts import Define, Latch, Parameter, Trace, excites, inhibits
 from pwrl.circuit.models.physiological.kit import cells
 
 WINDOW = 200  # ms
@@ -37,11 +37,13 @@ VTA = (
     Define(
         "tasting", "feedback * (time >= outcome_onset) * (time < outcome_onset + taste_duration)"
     ),
+    # It is filtered as the value is, so that an outcome that was awaited cancels from the start.
+    Trace("taste", "(tasting * outcome / largest_value - taste) / 10", channels=1),
     Parameter("taste_duration", WINDOW, unit="ms", note="for which the outcome excites the cells"),
     cells(
         "vta",
         5,
-        "dopamine_tonic + vta_gain * (input + tasting * outcome / largest_value)",
+        "dopamine_tonic + vta_gain * (input + taste)",
         "surviving * x",
         channels=1,
         start="dopamine_tonic",
