@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from pwrl.experiments.running.analyses import Names, recorded
+from pwrl.experiments.running.rates import Names, recorded
 from pwrl.figures.style import (
     CIRCUIT,
     LEARNERS,

@@ -9,7 +9,7 @@ import xarray as xr
 from pwrl._designs import Arrays
 from pwrl._streams import Streams
 from pwrl.experiments.fitting.blocks import stack_blocks, with_values
-from pwrl.experiments.running.analyses import mean_with_margin
+from pwrl.experiments.running.conditions import mean_with_margin
 from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.rule import action_values, belief_after, carry, learn

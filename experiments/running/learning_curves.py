@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from pwrl.experiments.running.analyses import mean_with_margin
 from pwrl.experiments.running.comparison import as_algorithm
+from pwrl.experiments.running.conditions import mean_with_margin
 from pwrl.experiments.running.config import to_table
 from pwrl.experiments.running.experiment import ENGINES, Experiment
 from pwrl.experiments.running.results import stamp

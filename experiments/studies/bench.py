@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from pwrl.experiments.running.analyses import mean_with_margin
+from pwrl.experiments.running.conditions import mean_with_margin
 
 _Size = TypeVar("_Size")
 QUIET: dict[str, Any] = {"workers": 1, "progress": False}  # a study's points run side by side

@@ -9,7 +9,8 @@ from scipy.optimize import least_squares
 from pwrl.circuit.disease import DeepBrainStimulation, Depletion, Levodopa
 from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 from pwrl.circuit.recording import Recording
-from pwrl.experiments.running.analyses import mean_with_margin, spectrum
+from pwrl.experiments.running.conditions import mean_with_margin
+from pwrl.experiments.running.rates import spectrum
 from pwrl.experiments.running.simulation import simulate
 from pwrl.experiments.studies.bench import QUIET, Bench
 from pwrl.experiments.tasks.bandits import Bandit

@@ -12,7 +12,7 @@ from scipy.special import expit, ndtr
 
 from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 from pwrl.circuit.recording import Recording
-from pwrl.experiments.running.analyses import mean_with_margin
+from pwrl.experiments.running.conditions import mean_with_margin
 from pwrl.experiments.running.simulation import simulate
 from pwrl.experiments.studies.bench import QUIET, Bench
 from pwrl.experiments.tasks.bandits import Bandit

@@ -12,9 +12,9 @@ from pwrl.circuit.models.ideal import LOOP, Circuit
 from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 from pwrl.circuit.models.physiological.loop import PROJECTIONS
 from pwrl.circuit.recording import Recording
-from pwrl.experiments.running.analyses import aligned
 from pwrl.experiments.running.comparison import compare
 from pwrl.experiments.running.network import describe
+from pwrl.experiments.running.rates import aligned
 from pwrl.experiments.running.simulation import simulate
 from pwrl.experiments.studies.bench import QUIET, Bench
 from pwrl.experiments.tasks.bandits import Bandit

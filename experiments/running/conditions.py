@@ -1,0 +1,59 @@
+"""Split a result's trials by condition, and average them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+import xarray as xr
+
+from pwrl.errors import InputError, unknown
+
+_MOST_LEVELS = 12
+# Ways to split trials that follow from a result's variables
+_CONDITIONS: dict[str | None, Callable[[xr.Dataset], xr.DataArray]] = {
+    "rewarded": lambda x: (find_variable(x, "reward") > 0) & (x.get("feedback", 1) == 1),
+    "confidence": lambda x: find_variable(x, "prior").max("state"),
+    "half": lambda x: xr.where(x["trial"] < x["trial"].median(), "early", "late"),
+}
+
+
+def mean_with_margin(values: xr.DataArray, over: Any, name: str) -> xr.Dataset:
+    """A mean, and the half-width of its 95% confidence interval."""
+    n, mean = values.count(over), values.mean(over)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error = np.sqrt(((values - mean) ** 2).sum(over) / (n * (n - 1)))
+    return xr.Dataset({name: mean, f"{name}_margin": error * scipy.special.stdtrit(n - 1, 0.975)})
+
+
+def find_variable(result: xr.Dataset, name: str) -> xr.DataArray:
+    if name not in result.variables:
+        raise unknown("variable", name, map(str, result.variables))
+    return result[name]
+
+
+def per_trial(result: xr.Dataset, name: str | None) -> xr.DataArray:
+    if name in _CONDITIONS and name not in result.variables:
+        values = _CONDITIONS[name](result)
+    else:
+        values = xr.DataArray("all") if name is None else find_variable(result, name)
+    own = {"state": result.get("true_state", result.get("cell")), "action": result.get("choice")}
+    for axis, index in own.items():
+        if axis in values.dims and index is not None:
+            values = values.where(values[axis] == index).sum(axis, min_count=1)
+    if extra := set(values.dims) - {"subject", "trial"}:
+        raise InputError(
+            f"{name} has an axis {min(map(str, extra))}. Name one value for each trial."
+        )
+    return values.broadcast_like(result["subject"] + result["trial"]).transpose("subject", "trial")
+
+
+def into_levels(values: np.ndarray) -> np.ndarray:
+    """Values as they are if they are few, and otherwise the means of equally full bins."""
+    series = pd.Series(values.ravel())
+    if values.dtype.kind in "fi" and series.nunique() > _MOST_LEVELS:
+        series = series.groupby(pd.qcut(series, 7, duplicates="drop"), observed=True).transform(
+            "mean"
+        )
+    return series.to_numpy().reshape(values.shape)

@@ -1,0 +1,160 @@
+"""Summaries of recorded rates: round an event, and by frequency."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+import xarray as xr
+
+from pwrl._fields import numbers
+from pwrl.errors import InputError, unknown
+from pwrl.experiments.running.conditions import into_levels, mean_with_margin, per_trial
+
+Names = Sequence[str] | str | None
+
+
+def recorded(result: xr.Dataset, populations: Names = None) -> list[str]:
+    """The populations whose rates a result holds, or some of them."""
+    rates = [str(name) for name, x in result.data_vars.items() if "time" in x.dims]
+    known = [name.removesuffix("_rate") for name in rates]
+    if not known:
+        raise InputError("This result has no rates. Simulate with record=pwrl.Recording(...).")
+    wanted = [populations] if isinstance(populations, str) else list(populations or known)
+    for name in set(wanted) - set(known):
+        raise unknown("recorded population", name, known)
+    return wanted
+
+
+def _sample_interval(result: xr.Dataset) -> float:
+    gaps = np.diff(np.atleast_1d(result["time"]))
+    if "time" not in result.dims or not np.allclose(gaps, gaps[:1]) or (gaps <= 0).any():
+        raise InputError("The selected times are not evenly spaced. Select one slice of them.")
+    return gaps[0] if len(gaps) else 1.0
+
+
+def _require_span(label: str, span: Any, *bounds: float) -> None:
+    ends = numbers(None, *bounds).metadata["check"](label, span)
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise InputError(f"{label} must be (low, high), with the lower first, not {span}.")
+
+
+def aligned(
+    result: xr.Dataset,
+    populations: Names = None,
+    on: str = "reward",
+    window: tuple[float, float] = (-300, 600),
+    by: str | None = None,
+    channel: int | str = "own",
+) -> xr.Dataset:
+    """`channel` is a number, "mean", or "own": that of the true state and of the action taken."""
+    names, phases = recorded(result, populations), json.loads(result.attrs["phases"])
+    result = result.sel(recorded_trial=result["recorded_trial"].isin(result["trial"]))
+    if not result.sizes["recorded_trial"]:
+        raise InputError("None of the selected trials was recorded. Select by `recorded_trial`.")
+    trials = result.sel(trial=result["recorded_trial"])
+    if on == "response" and not {"reaction_time", "decision_time"} & {*result.data_vars}:
+        raise InputError("This result has no response times. Align on a phase.")
+    if on == "response":
+        phase, lag = (
+            ("choice", "reaction_time")
+            if "reaction_time" in result
+            else ("evidence", "decision_time")
+        )
+        event = phases[phase][0] + trials[lag].to_numpy()
+    elif on in phases:
+        event = np.full((trials.sizes["subject"], trials.sizes["recorded_trial"]), phases[on][0])
+    else:
+        raise unknown("event to align on:", on, [*phases, "response"])
+    times, step = result["time"].to_numpy(), _sample_interval(result)
+    _require_span("window", window)
+    lags = np.arange(np.ceil(window[0] / step), np.floor(window[1] / step) + 1)
+    samples = np.round((event[..., None] - times[0]) / step) + lags
+    is_inside = (samples >= 0) & (samples < len(times))
+    conditions = into_levels(per_trial(result, by).sel(trial=result["recorded_trial"]).to_numpy())
+    levels = sorted(pd.Series(conditions.ravel()).dropna().unique())
+
+    summary = xr.Dataset(attrs={"on": on, "by": by or "", "channel": str(channel)})
+    for name in names:
+        rate = _channel(trials, result[f"{name}_rate"], channel).to_numpy()
+        shifted = np.take_along_axis(rate, np.where(is_inside, samples, 0).astype(int), -1)
+        sorted_out = [
+            np.where(is_inside & (conditions == x)[..., None], shifted, np.nan) for x in levels
+        ]
+        axes = {"condition": levels, "time": lags * step}
+        values = xr.DataArray(sorted_out, axes, ("condition", "subject", "trial", "time"))
+        # Subjects are the independent samples, if there are several.
+        values = values.mean("trial") if len(rate) > 1 else values.squeeze("subject")
+        summary.update(mean_with_margin(values, str(values.dims[1]), name))
+        summary[name].attrs["units"] = result[f"{name}_rate"].attrs.get("units", "a.u.")
+    return summary
+
+
+def _channel(trials: xr.Dataset, rate: xr.DataArray, channel: int | str) -> xr.DataArray:
+    own = {"state": trials.get("true_state", trials.get("cell")), "action": trials.get("choice")}
+    for axis in rate.dims[3:]:
+        index = own.get(str(axis))
+        if channel == "own" and index is not None:
+            is_own = rate[axis] == index.reset_coords(drop=True)
+            rate = rate.where(is_own).sum([axis], min_count=1)
+        elif channel in ("own", "mean"):
+            rate = rate.mean([axis])
+        elif channel in rate[axis].to_numpy().tolist():
+            rate = rate.sel({axis: channel})
+        else:
+            raise InputError(
+                f"channel must be 'own', 'mean' or below {rate[axis].max().item() + 1}, not "
+                f"{channel!r}."
+            )
+    return rate.transpose("subject", "recorded_trial", "time")
+
+
+def spectrum(
+    result: xr.Dataset,
+    populations: Names = None,
+    phase: str | None = None,
+    band: tuple[float, float] = (13, 30),
+) -> xr.Dataset:
+    """Welch's spectrum of each population's mean rate, and its power within a band."""
+    names, phases = recorded(result, populations), json.loads(result.attrs["phases"])
+    if phase is not None and phase not in phases:
+        raise unknown("phase", phase, phases)
+    start, stop = phases.get(phase, (0, np.inf))
+    result = result.isel(time=((result["time"] >= start) & (result["time"] < stop)).to_numpy())
+    if result.sizes["time"] < 8:
+        raise InputError("A spectrum needs at least 8 samples. Record with a shorter interval.")
+    sampling, powers = 1000 / _sample_interval(result), []
+    _require_span("band", band, 0)
+    if band[1] > sampling / 2:
+        raise InputError(
+            f"The band reaches {band[1]:g} Hz, and these samples hold nothing above "
+            f"{sampling / 2:g}. Lower it, or record with a shorter interval."
+        )
+    for name in names:
+        rate = result[f"{name}_rate"]
+        mean = rate.mean(set(rate.dims) - {"subject", "recorded_trial", "time"})
+        frequency, by_trial = _welch(mean.to_numpy().reshape(-1, result.sizes["time"]), sampling)
+        powers.append(np.nanmean(by_trial, 0))
+    power = xr.DataArray(powers, {"population": names, "frequency": frequency})
+    if not power.sel(frequency=slice(*band)).size:
+        raise InputError(
+            f"The spectrum has a point every {frequency[1]:.3g} Hz, and none in the band. Widen it."
+        )
+    in_band = power.sel(frequency=slice(*band)).sum("frequency") * frequency[1]
+    return xr.Dataset(
+        {"power": power, "band_power": in_band},
+        attrs={"band": list(band), "phase": phase or "trial"},
+    )
+
+
+def _welch(signals: np.ndarray, sampling: float) -> tuple[np.ndarray, np.ndarray]:
+    """Segments of up to a second overhang both ends, so that every sample has the same weight."""
+    n = signals.shape[-1]
+    hop = min(n, max(8, round(sampling))) // 4  # squared Hann windows then sum to a constant
+    padded = np.pad(
+        signals - signals.mean(-1, keepdims=True), [(0, 0), (3 * hop, 3 * hop + -n % hop)]
+    )
+    frequency, power = scipy.signal.welch(padded, sampling, "hann", 4 * hop, 3 * hop, detrend=False)
+    return frequency, power * (padded.shape[-1] - 3 * hop) / n
