@@ -11,7 +11,7 @@ import numpy as np
 from pwrl._fields import REQUIRED, Checked, check_instance, flag, number, numbers, several, text
 from pwrl._streams import Streams
 from pwrl.circuit.description.definitions import expand
-from pwrl.circuit.description.description import Description, key
+from pwrl.circuit.description.description import Description, key, mentions
 from pwrl.circuit.description.expressions import substitute, words
 from pwrl.circuit.description.internal import Shortcut, Switch, Table, WhiteNoise
 from pwrl.circuit.description.parts import (
@@ -73,9 +73,17 @@ class Intervention(BaseIntervention):
         raise InputError(f"{type(self).__name__} does nothing. Give it the method `change`.")
 
     def _change(self, d: Description, name: str) -> Description:
-        for part in self.change(_PartsByName(d.named), name):
+        given: Any = self.change(_PartsByName(d.named), name)
+        parts = list(given) if isinstance(given, Iterable) else [given]
+        for part in parts:
             check_instance(f"What {type(self).__name__}.change gives", part, PUBLIC_PARTS, "a part")
             d = d.replace(part) if key(part) in d.named else d.add(part)
+        is_limited = self.trials is not None or self.labels is not None
+        if is_limited and not any(f"{name}_on" in mentions(part) for part in parts):
+            raise InputError(
+                f"{type(self).__name__} would act on every trial, whatever its `trials` and "
+                "`labels`. Let its expressions use its `name` followed by _on."
+            )
         return d
 
 
@@ -101,7 +109,7 @@ def switches(
 ) -> dict[str, np.ndarray]:
     """The inputs that say which trials each intervention reaches."""
     return {
-        f"{name}_on": _among(trials, vars(x)["trials"]) & _among(labels, x.labels)
+        f"{name}_on": _among(trials, getattr(x, "trials", None)) & _among(labels, x.labels)
         for name, x in _named(interventions).items()
     }
 

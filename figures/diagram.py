@@ -12,6 +12,7 @@ from pwrl.experiments.tasks.bandits import Bandit
 from pwrl.figures.agreement import describe_phases, plot_rate
 from pwrl.figures.style import (
     GREEN,
+    PINK,
     TRUTH,
     VERMILION,
     GivenAxes,
@@ -26,6 +27,7 @@ from pwrl.figures.wiring import REWARD, WEIGHTS, Link, find_lesions, find_links,
 _LINKS: dict[str, tuple[str, str, Look]] = {
     "excites": ("excites", "-|>", {"color": "black"}),
     "inhibits": ("inhibits", "-[,widthB=0.45,lengthB=0", {"color": VERMILION}),
+    "does both": ("excites and inhibits", "-|>", {"color": PINK}),
     "teaches": ("gates plasticity", "-|>", {"color": GREEN, "linewidth": 1.5}),
     "informs": ("read by a rule or a synapse", "->", {"color": "0.5", "linestyle": (0, (2, 1.5))}),
 }

@@ -41,7 +41,8 @@ def add_rule(
     values. Each parameter is given as (default, lowest, highest), and `fit` estimates it.
     """
     check_instance("The rule's name", name, str, "text")
-    if name in RULES and RULES[name].rule.__module__ == __name__:
+    # A program from before belief-td may have a rule of that name.
+    if name in RULES and RULES[name].rule.__module__ == __name__ and name != "belief-td":
         raise InputError(f"{name!r} is a built-in rule. Choose another name.")
     for parameter, numbers in parameters.items():
         if _TAKEN.fullmatch(parameter) or hasattr(Rule, parameter):

@@ -81,7 +81,7 @@ def _in_turn(path: Path) -> Iterator[None]:
 
 def _pack(entry: Path, build: Callable[[Path], list[Path]]) -> bytes:
     # A folder for each builder, as a lock may not reach the other nodes of a cluster.
-    with tempfile.TemporaryDirectory(".build", f"{entry.stem}-", entry.parent) as workshop:
+    with tempfile.TemporaryDirectory(".unfinished", f"{entry.stem}-", entry.parent) as workshop:
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
             for file in build(Path(workshop)):
@@ -92,12 +92,12 @@ def _pack(entry: Path, build: Callable[[Path], list[Path]]) -> bytes:
 def _evict(root: Path, keep: Path) -> None:
     """Drop what killed builds left, and the least recently used entries beyond the limit."""
     stats = {}
-    for path in (*root.glob("*.zip"), *root.glob("*.build")):
+    for path in (*root.glob("*.zip"), *root.glob("*.unfinished")):
         with suppress(FileNotFoundError):
             stats[path] = path.stat()
     total = 0
     for path in sorted(stats, key=lambda path: -stats[path].st_mtime):
-        if path.suffix == ".build" and time.time() - stats[path].st_mtime > _ABANDONED:
+        if path.suffix == ".unfinished" and time.time() - stats[path].st_mtime > _ABANDONED:
             shutil.rmtree(path, ignore_errors=True)
         total += stats[path].st_size * (path.suffix == ".zip")
         if path.suffix == ".zip" and total > LIMIT_BYTES and path != keep:

@@ -56,7 +56,8 @@ def _excess(rates: np.ndarray, dt: float) -> np.ndarray:
     factors = 1 + dt * rates
     # A disturbance that changes sign at each step must also die out soon.
     growth = np.log(abs(factors) + 1e-300) + 0.1 * (factors.real < 0)
-    return np.where(rates.real < 1e-9, growth, 0)
+    # Nor can a step follow what turns by over a radian in it, damped or not.
+    return np.where((rates.real < 1e-9) | (abs(factors.imag) > 1), growth, 0)
 
 
 @np.errstate(all="ignore")

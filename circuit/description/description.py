@@ -133,7 +133,14 @@ class Description:
         return replace(self, parts=tuple(part for part in self.parts if key(part) not in gone))
 
     def _dependents(self, gone: set[str]) -> Iterator[str]:
+        projections = self.all(Projection).values()
+        unfed = {x.port for x in projections} - {
+            "input",
+            *(x.port for x in projections if x.name not in gone),
+        }
         for part in self.parts:
+            if isinstance(part, Define) and unfed.intersection(mentions(part)):
+                yield part.name
             watches = isinstance(part, Check | Define | Latch | Trace) and not isinstance(
                 part, Readout
             )

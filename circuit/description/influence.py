@@ -14,7 +14,7 @@ from pwrl.circuit.description.parts import Parameter, Projection
 
 
 def effects(written: Description) -> dict[str, str]:
-    """Whether each projection "excites", "inhibits" or "is zero"."""
+    """Whether each projection "excites", "inhibits", "does both" or "is zero"."""
     d = expand(written)
     return {name: _effect(d, x) for name, x in d.all(Projection).items()}
 
@@ -34,6 +34,10 @@ def _effect(d: Description, projection: Projection) -> str:
     weight = str(projection.weight)
     if value(weight) == value(weight, **dict.fromkeys(words(weight), 0.3)) == 0:
         return "is zero"
+    if not isinstance(projection.pattern, str) and np.min(projection.pattern) < 0 < np.max(
+        projection.pattern
+    ):
+        return "does both"
     if projection.effect:
         return projection.effect
     target = d.named[projection.target]

@@ -21,6 +21,7 @@ from pwrl.circuit.description.parts import (
 )
 from pwrl.circuit.description.typesetting import Cell, Formula, Section, digits
 
+_LARGEST_MATRIX = 144
 _NOTATION = (
     "Times are in ms, and the equations are integrated by Euler's method in steps of {:g} ms. A "
     "name stands for a value in each of its channels, and a comparison is 1 or 0. The functions "
@@ -30,7 +31,7 @@ _NOTATION = (
 )
 _POISSON = (
     f" A population of N neurons adds to its rate the noise e, with {NOISE_TAU:g} de/dt = -e + "
-    "sqrt(1000 r / N) xi."
+    "sqrt(1000 r / N) xi, where r is the rate without that noise."
 )
 
 
@@ -58,11 +59,12 @@ def sections(d: Description) -> list[Section]:
             "Each channel of a population is one rate unit." + _POISSON * is_noisy,
             {
                 "name": 0.24,
-                "channels": 0.2,
+                "channels": 0.16,
                 "tau (ms)": 0.1,
                 "unit": 0.08,
                 "neurons": 0.1,
-                "note": 0.28,
+                "start": 0.16,
+                "note": 0.16,
             },
             [
                 [
@@ -71,6 +73,7 @@ def sections(d: Description) -> list[Section]:
                     digits(x.tau),
                     x.unit,
                     f"{x.neurons or 0:g}" * bool(x.neurons),
+                    _amount(x.start),
                     x.note or "",
                 ]
                 for x in populations
@@ -94,8 +97,8 @@ def sections(d: Description) -> list[Section]:
         ),
         Section(
             "Equations",
-            "The rate of a population is r. A trace is an integral, which starts each trial at 0 "
-            "unless it is lasting.",
+            "A population's name stands for its rate, and its time constant begins its equation. A "
+            "trace is an integral, which starts each trial at 0 unless it is lasting.",
             {"name": 0.24, "equation": 0.76},
             [*map(_dynamics, populations), *map(_dynamics, parts(Trace))],
         ),
@@ -166,23 +169,28 @@ def _amount(value: float | str) -> Formula:
 def _connection(part: Projection, effect: str) -> list[Cell]:
     weight = _amount(part.weight).expression
     weight = f"({weight}) * ({part.gate})" if part.gate else weight
-    pattern = part.pattern if isinstance(part.pattern, str) else f"matrix: {digits(part.pattern)}"
+    pattern = part.pattern if isinstance(part.pattern, str) else _matrix(part.pattern)
     delay = "; ".join(filter(None, (digits(part.delay or 0), part.note)))
     ends = map(Formula, (part.source, part.target, part.port))
     return [*ends, effect, Formula(weight), pattern, delay]
+
+
+def _matrix(rows: Any) -> str:
+    if len(rows) * len(rows[0]) > _LARGEST_MATRIX:
+        return f"a {len(rows)} by {len(rows[0])} matrix of {digits(rows)}"
+    return "matrix with the rows " + "; ".join(", ".join(map(digits, row)) for row in rows)
 
 
 def _dynamics(part: Population | Trace) -> list[Cell]:
     if isinstance(part, Trace):
         kind = "lasting trace" if part.lasting else "trace"
         return [kind, Formula(part.drive, part.name, "grows")]
+    tau = digits(part.tau)
     if not part.transfer:
-        return [Formula(part.name), Formula(f"rectify({part.drive})", "r", "relaxes")]
+        return [Formula(part.name), Formula(f"rectify({part.drive})", part.name, "relaxes", tau)]
     drive = f"({part.drive})" if part.drive.startswith("-") else part.drive
-    return [
-        Formula(part.name),
-        [Formula(drive, "x", "relaxes"), Formula(f"rectify({part.transfer})", "r")],
-    ]
+    rate = Formula(f"rectify({part.transfer})", part.name)
+    return [Formula(part.name), [Formula(drive, "x", "relaxes", tau), rate]]
 
 
 def _phase_note(part: Phase) -> str:

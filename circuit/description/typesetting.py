@@ -20,6 +20,7 @@ class Formula:
     expression: str
     name: str = ""
     form: str = "is"
+    tau: str = ""
 
 
 Cell = str | Formula | Sequence[Formula]
@@ -37,7 +38,7 @@ _LEFT_SIDES = {
     "is": ("{} = ", "{} = "),
     "becomes": ("{} <- ", r"{} \leftarrow "),
     "grows": ("d({})/dt = ", r"\mathrm{{d}}\,{}/\mathrm{{d}}t = "),
-    "relaxes": ("tau d{0}/dt = -{0} + ", r"\tau\,\mathrm{{d}}{0}/\mathrm{{d}}t = -{0} + "),
+    "relaxes": ("{1} d({0})/dt = -{0} + ", r"{1}\,\mathrm{{d}}\,{0}/\mathrm{{d}}t = -{0} + "),
 }
 
 
@@ -58,7 +59,11 @@ def _rounded(expression: str) -> str:
 def markdown(title: str, sections: list[Section]) -> str:
     def cell(content: Cell) -> str:
         if isinstance(content, Formula):
-            left = _LEFT_SIDES[content.form][0].format(content.name) if content.name else ""
+            left = (
+                _LEFT_SIDES[content.form][0].format(content.name, content.tau)
+                if content.name
+                else ""
+            )
             return f"`{left}{_rounded(content.expression)}`"
         if not isinstance(content, str):
             return "<br>".join(map(cell, content))
@@ -86,7 +91,9 @@ def latex(title: str, sections: list[Section]) -> str:
     def cell(content: Cell) -> str:
         if isinstance(content, Formula):
             left = (
-                _LEFT_SIDES[content.form][1].format(_symbol(content.name)) if content.name else ""
+                _LEFT_SIDES[content.form][1].format(_symbol(content.name), content.tau)
+                if content.name
+                else ""
             )
             return f"${left}{_mathematics(parse(_rounded(content.expression)))}$"
         if not isinstance(content, str):
@@ -121,7 +128,7 @@ def _character(letter: str) -> str:
 
 
 def _symbol(name: str) -> str:
-    special = {"x": "x", "r": "r", "xi": r"\xi", "infinity": r"\infty", "time": "t"}
+    special = {"x": "x", "xi": r"\xi", "infinity": r"\infty", "time": "t"}
     return special.get(name, r"\mathrm{" + name.replace("_", r"\_") + "}")
 
 

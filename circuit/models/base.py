@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 from pwrl._fields import Checked, about, declare, field_names, flag, number, one_of, several
+from pwrl.circuit.description.definitions import Constant
 from pwrl.circuit.description.description import Description, key, mentions
 from pwrl.circuit.description.parts import PUBLIC_PARTS, Parameter, Part
 from pwrl.circuit.description.scopes import Scopes
@@ -51,6 +52,9 @@ class BaseCircuit(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in ("added", "replaced"):
+            parts = (x.plain() if isinstance(x, Constant) else x for x in getattr(self, name))
+            object.__setattr__(self, name, tuple(parts))
         if is_edited(self):
             self._check_edits()
 
@@ -159,6 +163,8 @@ def describe_circuit(
             f"The circuit cannot run {rule!r}, only {', '.join(RULES)}. Use the algorithm "
             "engine, or give the circuit that plasticity with Circuit.replace."
         )
+    if not (circuit._is_built_in or circuit.added):
+        raise InputError("This CustomCircuit has no parts. Give it some with `add`.")
     d = circuit._assemble(setting, interventions)
     require_readouts(d, setting)
     return d

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from pwrl._fields import check_instance, field_names
-from pwrl.circuit.description.description import Description, key, renamed
+from pwrl.circuit.description.description import Description, key, mentions, renamed
 from pwrl.circuit.description.parts import Define, Latch, Parameter, Part, Trace
 from pwrl.errors import InputError, unknown
 
@@ -38,10 +38,18 @@ def edit(
                 "remove it. Change the task, or add a part of another name."
             )
         d.find(Part, name)
-    return _make_room(d, added, removed).replace(*replaced).remove(removed).add(*added)
+    names = _yielded_names(d, added, removed)
+    if names:
+        # A replacement means the model's own by a name that the part it replaces had in it.
+        own = (
+            {x: names[x] for x in mentions(d.named[key(part)]) if x in names} for part in replaced
+        )
+        replaced = [renamed(part, x) for part, x in zip(replaced, own, strict=True)]
+        d = replace(d, parts=tuple(renamed(part, names) for part in d.parts))
+    return d.replace(*replaced).remove(removed).add(*added)
 
 
-def _make_room(d: Description, added: Sequence[Any], removed: Sequence[str]) -> Description:
+def _yielded_names(d: Description, added: Sequence[Any], removed: Sequence[str]) -> dict[str, str]:
     """The model's own workings yield their names, so that a new one breaks no user's circuit."""
     workings = {key(x) for x in d.parts if type(x) in (Parameter, Define, Latch, Trace)}
     wanted = set(map(key, added)) - {*removed}
@@ -51,7 +59,7 @@ def _make_room(d: Description, added: Sequence[Any], removed: Sequence[str]) -> 
             f"The circuit has its own {name!r}, which now goes by {names[name]!r} and works as "
             "before. To change that one, use `replace` in place of `add`."
         )
-    return replace(d, parts=tuple(renamed(x, names) for x in d.parts)) if names else d
+    return names
 
 
 def change(d: Description, changes: Mapping[str, Any], other_names: Sequence[str]) -> Description:
@@ -59,18 +67,20 @@ def change(d: Description, changes: Mapping[str, Any], other_names: Sequence[str
     for path, value in changes.items():
         name, _, field = path.partition(".")
         # A phase and a population can share a name.
-        namesakes = [x for x in d.parts if x.name == name and key(x) not in d.given]
+        namesakes = [x for x in d.parts if name in (x.name, key(x)) and key(x) not in d.given]
         if not namesakes:
             known = [*(x for x in d.named if x not in d.given), *other_names]
             raise unknown("part or field of the circuit:", name, dict.fromkeys(known))
         part = max(namesakes, key=lambda x: (field or "value") in field_names(type(x)))
         if isinstance(part, Define) and not field:
             d = d.replace(Parameter(name, value, unit=part.unit, note=part.note))
-        elif (field := field or "value") in field_names(type(part)):
+        elif (field := field or "value") in (
+            known := [x for x in field_names(type(part)) if x != "name"]
+        ):
             no_source = {"source": None} if isinstance(part, Parameter) else {}
-            d = d.change(key(part), **no_source | {field: value})
+            d = d.replace(replace(part, **no_source | {field: value}))
         else:
-            raise unknown(f"field of the {part}:", field, field_names(type(part)))
+            raise unknown(f"field of the {part}:", field, known)
     return d
 
 

@@ -212,7 +212,7 @@ def _action_channels(c: Circuit) -> Iterator[Part]:
     """Opponent pathways carry each action's value; the quietest output wins."""
     # Enough to rule an action out, yet little enough to decay by the next choice.
     yield Define("veto", "maximum(1e6 * reward_unit, 4 * total(abs(q)))")
-    yield Latch("exploration", "minimum(exploration_noise, veto)")
+    yield Latch("exploration", "minimum(policy_perturbation, veto)")
     drive = "output_tonic * minimum(reward_unit, 1) + input + (1 - outcome_on) * exploration"
     yield Population("direct", c.tau_striatum, channels="action")
     yield Population("indirect", c.tau_striatum, "-input", channels="action")

@@ -60,7 +60,7 @@ def _settling(setting: Setting) -> Iterator[Part]:
 
 
 def _best_action(name: str, belief: str) -> Check:
-    merit = f"(total({belief} * q, state) - exploration_noise)"
+    merit = f"(total({belief} * q, state) - policy_perturbation)"
     fault = f"chosen and greatest({merit}) - {merit} > tolerance * reward_unit"
     return Check(name, fault, _UNSETTLED_CHOICE, "Lengthen Circuit.stimulus.", at="hold")
 

@@ -75,8 +75,8 @@ def _opening(setting: Setting) -> Iterator[Part]:
     yield Input("reward_shown")
     yield Latch("feedback", "reward_shown")
     if setting.chooses:
-        yield from (Input(name, "action") for name in ("offered", "exploration_noise"))
-        yield Define("handicap", "exploration_noise")  # its name in release 1.1
+        yield from (Input(name, "action") for name in ("offered", "policy_perturbation"))
+        yield Define("handicap", "policy_perturbation")  # its name in release 1.1
     else:
         yield Input("action")
     if setting.world:

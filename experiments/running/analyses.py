@@ -67,7 +67,7 @@ def _difficulty(result: xr.Dataset, x: str | None) -> tuple[np.ndarray, str]:
     """What a choice depended on: the coherence, or else the second action's lead in value."""
     if x or "coherence" in result:
         return into_levels(per_trial(result, x or "coherence").to_numpy()), x or "coherence"
-    if result.sizes["action"] != 2 or not {"q", "prior"} <= {*result.data_vars}:
+    if result.sizes.get("action") != 2 or not {"q", "prior"} <= {*result.data_vars}:
         raise InputError("This needs random dots, or two actions with q and prior kept. Or give x.")
     before = result["q"].assign_coords(trial=result["trial"] + 1).reindex(trial=result["trial"])
     value = (result["prior"] * before.reset_coords(drop=True)).sum("state", skipna=False)
@@ -77,6 +77,7 @@ def _difficulty(result: xr.Dataset, x: str | None) -> tuple[np.ndarray, str]:
 
 
 def psychometric(result: xr.Dataset, x: str | None = None, by: str | None = None) -> xr.Dataset:
+    find_variable(result, "choice")
     levels, label = _difficulty(result, x)
     if "decision" in result:
         y, meaning = result["decision"] == result["true_state"], "accuracy"

@@ -143,7 +143,7 @@ class Collector:
             result["final_q"] = (("subject", *_BY_PAIR), self._final_q)
         if "responded" in result and "reaction_time" in result:
             result["reaction_time"] = result["reaction_time"].where(result["responded"] == 1)
-        result.update(self._traits.annotations(result))
+        result.update(self._traits.annotations(result).drop_vars(list(result), errors="ignore"))
         labels = labels_of(self._task, range(self._n_subjects), range(result.sizes["trial"]))
         if labels.ndim:
             result.coords["label"] = (("subject", "trial")[-labels.ndim :], labels)

@@ -81,7 +81,7 @@ def read_config(path: PathLike) -> Table:
             section["map"] = _read_text(Path(path).parent / str(section.pop("map_file")))
         if isinstance(section, dict) and "table_file" in section:
             table = Path(path).parent / str(section.pop("table_file"))
-            config[name] = read_schedule(table) | section
+            config[name] = read_schedule(table, section.pop("given", ())) | section
     return config
 
 

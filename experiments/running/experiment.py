@@ -1,8 +1,9 @@
 """One simulation, fully specified, and its translation for each engine."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,6 @@ from pwrl._designs import Arrays, Design
 from pwrl._fields import REQUIRED, Checked, instance, number, one_of, several
 from pwrl._streams import MAX_SEED, Cohort, Streams
 from pwrl.circuit.backend.runner import Runner
-from pwrl.circuit.description.parts import Input
 from pwrl.circuit.interventions import BaseIntervention, Delay
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
@@ -115,7 +115,17 @@ class Experiment(Checked):
             learner=vars(self.settings),
             beta=policy.beta if isinstance(policy, Softmax) else None,
         )
-        return Preparation(self.circuit, setting, self.interventions, self._for_a_circuit)
+        preparation = Preparation(self.circuit, setting, self.interventions, self._for_a_circuit)
+        taken = [part.name for part in preparation.own_inputs]
+        for name in self._inputs if design.free_run else ():
+            if name not in taken:
+                raise unknown("input of the circuit:", name, taken or ["none"])
+        return preparation
+
+    @property
+    def _inputs(self) -> Mapping[str, Any]:
+        inputs = getattr(self.task, "inputs", None)
+        return inputs if isinstance(inputs, Mapping) else {}
 
     def runner(self, seeds: Sequence[int] = ()) -> Runner:
         return self.prepare().runner(self.subjects, seeds or [self.seed], self.record)
@@ -124,13 +134,12 @@ class Experiment(Checked):
         draws, lead = self.draw(cohort, trials), (len(cohort.subjects), len(trials))
         if self.traits.chooses:
             offered = draws.get("offered")
-            noise = draws["exploration_noise"] = exploration_noise(
+            noise = draws["policy_perturbation"] = exploration_noise(
                 self.policy, draws["policy_draws"], offered
             )
             draws["offered"] = np.ones(noise.shape) if offered is None else offered
-        if any(type(part) is Input for part in self.circuit.added):
-            for name, values in (getattr(self.task, "inputs", None) or {}).items():
-                draws.setdefault(name, np.broadcast_to(values, (*lead, *np.shape(values))))
+        for name, values in self._inputs.items():
+            draws.setdefault(name, np.broadcast_to(values, (*lead, *np.shape(values))))
         return draws, labels_of(self.task, cohort.subjects, trials)
 
 

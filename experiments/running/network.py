@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pwrl.circuit.description.definitions import with_values
 from pwrl.circuit.description.parts import PUBLIC_PARTS, Input, Population
 from pwrl.circuit.interventions import BaseIntervention
 from pwrl.circuit.models.base import BaseCircuit
@@ -44,7 +45,9 @@ def describe(
     """
     d = Experiment(task, learner, circuit=circuit).prepare().description
     parts = {
-        name: x for name, x in d.named.items() if not (isinstance(x, Input) and name in d.given)
+        name: x
+        for name, x in with_values(d).items()
+        if not (isinstance(x, Input) and name in d.given)
     }
     return {name: part for name, part in parts.items() if isinstance(part, PUBLIC_PARTS)}
 

@@ -27,7 +27,7 @@ def axis_title(result: xr.Dataset, name: str) -> str:
         case ["interventions", number, field]:
             own = config["interventions"][int(number)]
             targets = [own[x] for x in ("target", "population", "projection") if x in own]
-            targets += own.get("populations", [])
+            targets = [x for x in (*targets, *own.get("populations", [])) if isinstance(x, str)]
             kind = own.get("kind", "scale").replace("-", " ")
             return f"{kind}{' of ' * bool(targets)}{', '.join(targets)}: {field}"
     return name.replace("_", " ")
@@ -75,10 +75,13 @@ def _circuit_fields(circuit: Table) -> list[str]:
 
 def _assign_to_part(circuit: Table, path: str, value: Any) -> None:
     name, _, field = path.partition(".")
-    if (part := _own_part(circuit, name, field or "value")) and (field or "value") in part:
+    part = _own_part(circuit, name, field or "value")
+    if part and (field or "value") in part and not circuit.get("changes"):  # those come last
         part[field or "value"] = value
     else:
-        circuit["changes"] = {**(circuit.get("changes") or {}), path: value}
+        circuit["changes"] = {
+            x: y for x, y in (circuit.get("changes") or {}).items() if x != path
+        } | {path: value}
 
 
 def _own_part(table: Table, name: str, field: str) -> Table | None:

@@ -69,7 +69,7 @@ class Preparation:
             )
         for part in self.own_inputs:
             given[part.name] = _with_channels(self.description, part, given[part.name])
-        return given | {"reward_shown": given.get("feedback", np.ones(lead))}
+        return {"reward_shown": given.get("feedback", np.ones(lead))} | given
 
 
 def _timed(d: Description, part: Input, given: Mapping[str, Any]) -> Input:
@@ -80,8 +80,8 @@ def _timed(d: Description, part: Input, given: Mapping[str, Any]) -> Input:
             f"inputs={{{part.name!r}: ...}}, or let its `draw` return an array of that name."
         )
     found, channels = np.shape(given[part.name])[2:], d.shape(part.channels)
-    if found in ((), channels) and not part.every:
-        return part
+    if found == () or (found == channels and not part.every):
+        return replace(part, every=None)
     timed = replace(part, every=part.every or d.dt)
     steps = len(d.timeline.get(part.at, range(d.trial_steps)))
     n_values = -(-steps // d.steps(part.every or d.dt, f"The interval of {part}"))

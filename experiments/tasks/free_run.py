@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from pwrl._designs import Arrays
 from pwrl._fields import REQUIRED, about, check_instance, declare, number, numbers
 from pwrl._streams import Streams
@@ -13,7 +15,11 @@ from pwrl.experiments.tasks.task import Task
 def _check_inputs(label: str, inputs: Any) -> dict[str, Any]:
     check_instance(label, inputs, Mapping, "a mapping of names to numbers or arrays")
     check = numbers(REQUIRED, depth=(0, 1, 2, 3)).metadata["check"]
-    return {name: check(f"{label}[{name!r}]", value) for name, value in inputs.items()}
+    plain = {
+        x: 1.0 * y if isinstance(y, np.ndarray) and y.dtype == bool else y
+        for x, y in inputs.items()
+    }
+    return {name: check(f"{label}[{name!r}]", value) for name, value in plain.items()}
 
 
 @dataclass(frozen=True)

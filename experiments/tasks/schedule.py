@@ -16,7 +16,7 @@ from pwrl._designs import Arrays
 from pwrl._fields import check_number, flags, numbers, several
 from pwrl._streams import Streams
 from pwrl._system import PathLike
-from pwrl.errors import InputError
+from pwrl.errors import InputError, unknown
 from pwrl.experiments.tables.files import read_sheet
 from pwrl.experiments.tables.sheet import RESPELT, Sheet, plain, respelt
 from pwrl.experiments.tasks.bandits import Drawn, cued_prior, pick_state, prior_given
@@ -25,6 +25,7 @@ from pwrl.learners.rewards import REWARD_MODELS
 
 _PLAIN_FIELDS = ("rho", "feedback", "labels", "true_state", "blocks", "subject")
 _HANDED_ON = ("prior", "offered", "feedback", "true_state", "new_block")
+_AS_RUN = ("reward", "true_state", "block", "subject")
 _NAMING_COLUMNS = {"label": "labels", "block": "blocks", "subject": "subject"}
 
 
@@ -55,11 +56,19 @@ class Schedule(Drawn):
     subject: Any = several(None, str | Real, "names or numbers")
 
     def _check(self) -> None:
-        if self.means is None and self.reward is None:
+        if self.means is None and not self.reward:
             raise InputError("Give a Schedule `means` to draw rewards around, or each `reward`.")
         n_rows, n_states, n_actions = self._stages.shape
         if (self.rho is None) == (self.prior is None) and (n_states > 1 or self.rho is not None):
             raise InputError("Give a Schedule either `rho` or `prior`.")
+        if self.means is None and n_states == 1 and np.any(np.less(self.rho or 1, 1)):
+            raise InputError(
+                "A rho below 1 needs several states, and this Schedule shows only one. Give it "
+                "`prior` or `means`, which have an entry for each."
+            )
+        for name in ("blocks", "subject"):
+            if any(map(pd.isna, getattr(self, name) or ())):
+                raise InputError(f"Schedule.{name} has a gap. Fill it in on every trial.")
         shapes: dict[str, tuple[int, ...]] = dict.fromkeys(_PLAIN_FIELDS, (n_rows,))
         shapes |= {"prior": (n_rows, n_states), "offered": (n_rows, n_actions)}
         shapes["reward"] = (n_rows, n_actions)[: np.ndim(self.reward)]
@@ -82,14 +91,17 @@ class Schedule(Drawn):
             )
 
     @classmethod
-    def from_table(cls, table: PathLike | pd.DataFrame, **options: Any) -> Self:
+    def from_table(
+        cls, table: PathLike | pd.DataFrame, *, given: Sequence[str] = (), **options: Any
+    ) -> Self:
         """Read a row for each trial; `options` are fields that the table lacks, such as `sd`.
 
         The columns are `mean_STATE` or `mean_STATE_ACTION`, or `reward` or `reward_ACTION`; `rho`
         or `prior_STATE`; and if needed `offered_ACTION`, `feedback`, `true_state`, `label`, `block`
-        and `subject`. States and actions count from 0.
+        and `subject`. States and actions count from 0. Beside means, the columns `reward`,
+        `true_state`, `block` and `subject` are read only if `given` names them.
         """
-        return cls(**read_schedule(table) | options)
+        return cls(**read_schedule(table, given) | options)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -153,10 +165,12 @@ class Schedule(Drawn):
 
     @cached_property
     def _stages(self) -> np.ndarray:
-        """Without means, the rewards stand in for them, to give a learner its defaults."""
+        """Without means, the rewards that are shown give a learner its defaults."""
         if self.means is not None:
             return np.atleast_3d(self.means)
-        rewards = np.reshape(self.reward, (len(self.reward), 1, -1))
+        rewards = np.array(self.reward).reshape(len(self.reward), 1, -1)
+        if self.feedback and len(self.feedback) == len(rewards) and any(self.feedback):
+            rewards[np.logical_not(self.feedback)] = rewards[list(self.feedback)].mean(0)
         n_states = np.shape(self.prior)[1] if self.prior else max(self.true_state or [0]) + 1
         n_actions = (
             rewards.shape[2] if np.ndim(self.reward) == 2 else np.shape(self.offered or [[1]])[1]
@@ -178,16 +192,21 @@ class Schedule(Drawn):
         return columns | {"rho": np.broadcast_to(columns.get("rho", 1), len(self._stages))}
 
 
-def read_schedule(table: PathLike | pd.DataFrame) -> dict[str, Any]:
+def read_schedule(table: PathLike | pd.DataFrame, given: Sequence[str] = ()) -> dict[str, Any]:
     """The fields of a `Schedule` that a table holds."""
     sheet = read_sheet(table, ("mean_0", "mean_0_0", "reward", "reward_0"))
     known = r"(mean_\d+(_\d+)?|(prior|offered|reward)_\d+|rho|feedback|reward|true_state)"
-    numeric = [name for name in sheet.cells.columns if re.fullmatch(known, plain(name))]
+    for name in {*given} - {*_AS_RUN}:
+        raise unknown("column that can be given:", name, _AS_RUN)
+    has_means = any(plain(x).startswith("mean_") for x in sheet.cells.columns)
+    ignored = {*_AS_RUN} - {*given} if has_means else set()
+    used = [x for x in sheet.cells.columns if re.sub(r"_\d+$", "", plain(x)) not in ignored]
+    numeric = [name for name in used if re.fullmatch(known, plain(name))]
     sheet.settle_decimal(numeric, None)
     fields: dict[str, Any] = {
         name: sheet.numbers(name)
         for name in ("rho", "feedback", "reward", "true_state")
-        if sheet.has(name)
+        if sheet.has(name) and name not in ignored
     }
     if "true_state" in fields:
         sheet.require(
@@ -201,6 +220,8 @@ def read_schedule(table: PathLike | pd.DataFrame) -> dict[str, Any]:
         ("reward", "reward"),
     ):
         if found := [plain(name) for name in numeric if plain(name).startswith(f"{stem}_")]:
+            if field in fields:
+                raise InputError("The schedule has both `reward` and `reward_0`. Keep one kind.")
             fields[field] = _stack(sheet, stem, found)
     if not {"means", "reward"} & fields.keys():
         raise InputError(
@@ -212,18 +233,15 @@ def read_schedule(table: PathLike | pd.DataFrame) -> dict[str, Any]:
             [f"prior_{n}" for n in range(fields["prior"].shape[1])]
         )
     for column, field in _NAMING_COLUMNS.items():
-        if sheet.has(column):
+        if sheet.has(column) and column not in ignored:
             sheet.require(~respelt(sheet.column(column)), column, RESPELT)
             fields[field] = sheet.column(column).to_numpy()
-    if unused := [
-        x
-        for x in sheet.cells.columns
-        if x not in numeric and plain(x) not in (*_NAMING_COLUMNS, "")
-    ]:
+    read = [*numeric, *(x for x in used if plain(x) in (*_NAMING_COLUMNS, ""))]
+    if unused := [x for x in sheet.cells.columns if x not in read]:
         logging.getLogger("pwrl").warning(
             f"The schedule's columns {', '.join(map(repr, unused))} are not used. It reads mean_N, "
-            "prior_N, offered_N, reward, reward_N, rho, feedback, true_state, label, block and "
-            "subject."
+            "prior_N, offered_N, rho, feedback and label. It reads reward, true_state, block and "
+            "subject if there are no means, or if `given` names them."
         )
     return {name: values.tolist() for name, values in fields.items()}
 

@@ -63,7 +63,7 @@ def test_a_killed_build_leaves_nothing_that_is_used_or_kept(store):
     code += "fetch('a', lambda _: os.kill(os.getpid(), 9), Path())"
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
     assert fetch("a").startswith(b"a")
-    (left,) = cache.cache_directory().glob("*.build")  # for all we know, another node's
+    (left,) = cache.cache_directory().glob("*.unfinished")  # for all we know, another node's
     os.utime(left, (0, time.time() - 2 * 24 * 3600))
     fetch("b")
     assert not left.exists()

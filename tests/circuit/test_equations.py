@@ -25,7 +25,9 @@ CASES = {
 def test_a_users_circuit_has_its_tables_and_its_text_stays_text():
     text = pwrl.equations(*CASES["own"])
     assert "| `my_cell` | `my_cell` | `input` | inhibits | `-0.1235` | matched | 4 |" in text
-    assert "`tau dr/dt = -r + rectify(gain * (1 - (input - 2)) ** 2 / (3 * gain))`" in text
+    assert (
+        "`7 d(my_cell)/dt = -my_cell + rectify(gain * (1 - (input - 2)) ** 2 / (3 * gain))`" in text
+    )
     (row,) = re.findall(r"^\| `gain`.*", text, re.MULTILINE)
     cells = [re.sub(r"\\(.)", r"\1", x.strip()) for x in re.split(r"(?<!\\)\|", row)[1:-1]]
     assert cells == ["`gain`", "0.3333", "Hz^2", AWKWARD, "[see](me) # two"]

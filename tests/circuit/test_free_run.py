@@ -30,6 +30,11 @@ class Cooling(Intervention):
         yield replace(cells, drive=f"({cells.drive}) * where({name}_on, {name}, 1)")
 
 
+class Careless(Intervention):
+    def change(self, parts, name):
+        return replace(parts["cell"], drive="0")
+
+
 @pytest.mark.parametrize("target", ["auto", "numpy"])
 def test_an_input_arrives_on_its_own_time_step(target):
     result = pwrl.simulate(
@@ -70,6 +75,8 @@ def test_sweeps_spectra_interventions_and_figures_work(tmp_path):
         ),
         (LIT, {"circuit": ECHO.add(Phase("short", 5))}, "phases last 5 ms"),
         (LIT, {"circuit": pwrl.Circuit()}, "CustomCircuit"),
+        (pwrl.FreeRun(10, {"light": WAVE[:10] > 10, "ligth": 2}), {}, "Did you mean 'light'"),
+        (LIT, {"interventions": [Careless(trials=[])]}, "would act on every trial"),
         (LIT, {"engine": "algorithm"}, "nothing for the algorithm"),
         (pwrl.FreeRun(10.5, {"light": 1}), {}, "multiple of the time step"),
         (LIT, {"interventions": [Cooling("cel")]}, "Did you mean 'cell'"),

@@ -122,3 +122,28 @@ def test_a_replaced_part_that_overrules_a_field_is_noticed(caplog):
     assert not caplog.messages
     replace(circuit, tau_cortex=100)
     assert "'cortex' keeps its own tau" in caplog.text
+
+
+def test_a_replacement_goes_on_meaning_the_models_own_by_a_name_that_the_user_takes():
+    task, mine = pwrl.Bandit(trials=3), Parameter("prediction", 0)
+    circuit = pwrl.Circuit().add(mine).replace(pwrl.describe(task)["dopamine_burst"])
+    np.testing.assert_allclose(pwrl.simulate(task, circuit=circuit).q, pwrl.simulate(task).q)
+
+
+def test_a_defined_constant_has_a_value_that_can_be_replaced():
+    theta = pwrl.describe(pwrl.Bandit())["theta"]
+    assert theta.value == 42
+    for part, value in ((theta, 37), (replace(theta, value=41), 41)):
+        circuit = pwrl.Circuit(c1=40).replace(part)
+        assert pwrl.describe(pwrl.Bandit(), circuit=circuit)["theta"].value == value
+
+
+@pytest.mark.parametrize("name", ["striosome", "state_value", "vta", "likelihood"])
+def test_a_population_that_others_only_listen_to_can_be_removed(name):
+    assert name not in pwrl.describe(pwrl.Bandit(), circuit=QUICK.remove(name))
+
+
+def test_a_swept_number_wins_over_a_change():
+    circuit = replace(EMPTY.add(Population("a", 5, "1", channels=1)), changes={"a.tau": 9})
+    result = pwrl.sweep(RUN, circuit=circuit, over={"circuit.a.tau": [1, 4]}, workers=1)
+    np.testing.assert_allclose(result.a_rate.sel(time=2).squeeze(), [1, 1 - 0.75**2])

@@ -130,12 +130,23 @@ def test_each_subject_takes_its_own_sequence_from_a_table():
             {"means": [[0.5]], "reward": [0.5], "reward_model": "bernoulli"},
             "whole numbers from 0 to 1",
         ),
+        ({"reward": [1, 2], "rho": 0.8}, "needs several states"),
+        ({"reward": [1, 2], "blocks": pd.Series([1, np.nan])}, "blocks has a gap"),
         ({"means": [[1], [2]], "reward": [1]}, r"reward has the shape \(1,\)"),
     ],
 )
 def test_a_schedule_that_does_not_fit_together_is_refused(fields, message):
     with pytest.raises(pwrl.InputError, match=message):
         pwrl.Schedule(**fields)
+
+
+def test_rewards_beside_means_are_read_on_request_and_an_unshown_one_does_nothing(caplog):
+    table = pd.DataFrame({"mean_0": [1, 1], "reward": [7, 7]})
+    assert pwrl.Schedule.from_table(table, given=["reward"]).reward == (7, 7)
+    assert pwrl.Schedule.from_table(table).reward is None
+    assert "'reward' are not used" in caplog.text
+    task = pwrl.Schedule(reward=[1, 1, -999], feedback=[1, 1, 0])
+    assert pwrl.simulate(task, engine="algorithm").final_q == 1
 
 
 def test_the_vta_reports_the_expected_value_and_then_the_error_and_teaches_nothing():

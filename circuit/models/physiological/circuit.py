@@ -139,7 +139,7 @@ class PhysiologicalCircuit(BaseCircuit):
         yield from (*learning.LIKELIHOOD, *learning.DOPAMINE, *learning.ELIGIBILITY, *learning.TONE)
         yield pieces.prediction(setting)
         yield from learning.BY_PRIOR if setting.has_one_error else learning.BY_BELIEF
-        if self.vta:
+        if self.vta and "striosome" not in self.removed:
             yield from (*vta.VTA, *(vta.SEVERAL_ACTIONS if setting.chooses else vta.ONE_ACTION))
         if self.misfit_feedback:
             yield from (*self._parameters("misfit_feedback"), *learning.EXPECTED_MISFIT)
