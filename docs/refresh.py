@@ -1,4 +1,4 @@
-"""Write the manual's equations, and update its pictures and claims from folders of results."""
+"""Write the manual's equations and diagram, and update the rest from folders of results."""
 
 import sys
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL import Image
 
 import pwrl
+from pwrl.figures import draw
 
 DOCS = Path(__file__).parent
 PREFACE = """\
@@ -27,6 +28,12 @@ def equations(name: str) -> str:
     )
 
 
+def draw_circuit() -> None:
+    task = pwrl.Bandit(means=[[6, 2], [2, 6]], trials=1)
+    result = pwrl.simulate(task, circuit=CIRCUITS["physiological"])
+    draw(result, "circuit").savefig(DOCS / "img" / "circuit.png", dpi=130)
+
+
 def update(folder: Path) -> None:
     for shown in DOCS.glob("img/*.png"):
         if (folder / shown.name).exists():
@@ -42,5 +49,6 @@ def update(folder: Path) -> None:
 if __name__ == "__main__":
     for circuit in CIRCUITS:
         (DOCS / f"equations-{circuit}.md").write_text(equations(circuit), encoding="utf-8")
+    draw_circuit()
     for results in sys.argv[1:]:
         update(Path(results))

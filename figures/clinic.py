@@ -97,8 +97,8 @@ def robustness(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         f"Differences from PWRL: medians of {result.attrs['runs']} subjects over "
         f"{result.attrs['trials']} bandit trials. The ideal circuit has only the imperfection on "
         "the axis. The physiological one has all the others at their defaults too, and each "
-        "coloured line lacks one of its remedies. Thin lines are the "
-        "bounds of agreement."
+        "coloured line lacks one of its remedies. Thin lines mark "
+        "errors of 0.02 and 0.1."
     )
     all_axes = panels(axes, "abcd;efgh", 183, 105, note)
     rows = (

@@ -52,6 +52,7 @@ _FILLS = {
         "arkypallidal",
         "output",
         "striosome",
+        "value",
         "direct",
         "indirect",
     ),

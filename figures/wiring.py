@@ -39,9 +39,9 @@ _PLACES = _LOOP | {
     "dopamine": (9.0, 1.9),
     "dopamine_burst": (7.0, 1.3),
     "dopamine_dip": (9.0, 1.3),
-    "state_value": (11.9, 5.6),
-    "vta": (12.9, 3.4),
-    REWARD: (11.0, 2.6),
+    "state_value": (13.0, 5.6),
+    "vta": (12.4, 3.2),
+    REWARD: (11.2, 7.9),
 }
 # The action loop stands below the other, in the same shape, with the values' way to it beside it.
 _CHOOSING = {f"action_{name}": (x, y - 6.6) for name, (x, y) in _LOOP.items()} | {

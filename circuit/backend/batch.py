@@ -14,7 +14,7 @@ from pwrl.circuit.description.expressions import channels
 from pwrl.circuit.description.parts import Phase
 
 CHUNK_BYTES = 16_000_000
-_MOMENTS = 24
+_MOMENTS_BY_VARIABLES = 1600  # a small circuit can afford a closer look
 
 
 def reserve_tables(lowering: Lowering, most_trials: int) -> int:
@@ -83,7 +83,8 @@ class Batch:
         """Try the first trial, and name a variable that the time step is too long for."""
         s, d = self._structure, self._lowering.description
         watched = [name for name in s.state if name not in {x.ring for x in s.lines.values()}]
-        count = np.clip(CHUNK_BYTES // sum(8 * s.size(s.scopes[x]) for x in watched), 2, _MOMENTS)
+        most = np.clip(_MOMENTS_BY_VARIABLES // (len(s.slopes) + 1), 24, 400)
+        count = np.clip(CHUNK_BYTES // sum(8 * s.size(s.scopes[x]) for x in watched), 2, most)
         period = min(d.trial_steps // count | 1, d.trial_steps)  # odd, to meet both of a zigzag
         values = self.values(range(1), inputs, dict.fromkeys(watched, period))
         samples = program.run(values)

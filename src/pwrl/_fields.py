@@ -155,13 +155,8 @@ def several(default: Any, kind: Any = str, wanted: str = "names") -> Any:
     """Values of the type `kind` as a tuple; a single one stands for a list of one."""
 
     def check(label: str, value: Any) -> tuple[Any, ...]:
-        values = (
-            tuple(value)
-            if isinstance(value, list | tuple | range)
-            or hasattr(value, "__array__")
-            and np.ndim(value)
-            else (value,)
-        )
+        is_array = hasattr(value, "__array__") and np.ndim(value) > 0
+        values = tuple(value) if is_array or isinstance(value, list | tuple | range) else (value,)
         if not all(isinstance(item, kind) for item in values):
             raise InputError(f"{label} must be a list of {wanted}, not {value!r}.")
         return tuple(x.item() if isinstance(x, np.generic) else x for x in values)
