@@ -201,8 +201,9 @@ def conflict(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         f"{fit['action_noise']:.2f}, beta {fit['beta']:.1f}, vigour {fit['vigour']:.3f} and "
         f"{fit['non_decision_time']:.0f} ms without deciding. On stimulation only its strength is "
         f"fitted (capture {fit['capture']:.2f}, to the mean speeding), so how the pairs differ "
-        "there is predicted, and wrongly: the circuit speeds win/win most, and patients "
-        f"lose/lose. Each point is {fit['trials']:,} trials that the fits did not see."
+        "there is predicted. The circuit speeds win/win most, and patients lose/lose, but their "
+        "speeding (100 ± 63 ms over all pairs) is too noisy to test that. "
+        f"Each point is {fit['trials']:,} trials that the fits did not see."
     )
     all_axes = panels(axes, "abc", 183, 68, note)
     speeding = -result["time"].diff("stimulation")

@@ -21,6 +21,7 @@ Facts = dict[str, Any]
 # A noisy circuit passes within these.
 _NOISE_MARGIN = 1.5  # times the step error that its noise and mismatch lead one to expect
 _LEAST_ERROR = 0.005  # which the loop's finite speed leaves without them
+_RIVAL_DISTANCE = 0.015  # within which a weight's error can pass for another rule
 _LEARNING_GAIN = (0.8, 1.2)  # its updates over the algorithm's
 _LEARNING_BIAS = 0.15  # their mean difference, over their mean size
 _LEAST_RESPONSES = 0.9
@@ -141,7 +142,12 @@ def _faults_beyond_noise(
             f"its posterior is off by {error:.3f}, where its noise allows {bound:.3f}"
         )
     for rule, weights in steps.rivals().items():
-        if steps.distance(own, weights) < min(error, steps.distance(exact, weights)) - _LEAST_ERROR:
+        # In squares the noise adds as much to both distances, so it cannot hide a small difference.
+        to_own, to_rival = (
+            ((own - x) ** 2).sum("state").to_numpy()[steps.happened] for x in (exact, weights)
+        )
+        is_nearer = to_rival.mean() < to_own.mean() and not _is_near(to_own, to_rival, 0)
+        if is_nearer and steps.distance(exact, weights) > _RIVAL_DISTANCE:
             faults["posterior"] = f"it shares its updates more as {rule} does"
 
     for name, words in (("q", "values"), ("variance", "variances")):

@@ -21,6 +21,8 @@ SETTINGS = [
     *product([(6, 2)], ["poisson", "exponential", "student-t"], ["pwrl"], RHOS),
 ]
 QUICK = [x for x in SETTINGS if x[0] in ((6, 2), (3, 2)) and x[1:3] == ("normal", "pwrl")][::2]
+# Without its likelihood this circuit learns values so close that the fault is within its noise.
+QUICK += [((6, 2), "normal", "pwrl-variance", 0.6)]
 
 
 def faults(task):
