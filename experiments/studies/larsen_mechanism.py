@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from pwrl.circuit.description.influence import effects
+from pwrl.circuit.description.parts import Population, Projection
 from pwrl.circuit.interventions import Scale
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
@@ -26,6 +28,17 @@ def one_trial(bench: Bench) -> xr.Dataset:
     run = run_both(experiment).squeeze(drop=True)
     result = run[[f"{name}_rate" for name in _SHOWN]].drop_attrs()
     result.update(run[["prior", "posterior"]].sel(engine="algorithm", drop=True))
+
+    description = experiment.prepare().description
+    connections = [
+        (x.source, x.target, -1 if effects(description)[name] == "inhibits" else 1)
+        for name, x in description.all(Projection).items()
+        if x.target in description.all(Population)
+    ]
+    for name, column in zip(
+        ("source", "target", "sign"), zip(*connections, strict=True), strict=True
+    ):
+        result[name] = ("projection", list(column))
 
     # Twice the pulse at the same weight: the circuit would otherwise halve the weight itself.
     longer, same_weight = Circuit(reward=2 * Circuit().reward), [Scale("likelihood", 2)]

@@ -200,7 +200,7 @@ def test_on_small_axes_texts_stay_inside_and_uniform(dots, view, options):
         ("aligned", {"on": "rewrd"}, "Did you mean 'reward'"),
         ("aligned", {"populations": ["gp"]}, "Unknown recorded population 'gp'"),
         ("spectrum", {"bands": (1, 2)}, "Did you mean 'band'"),
-        ("psychometric", {"by": "q"}, "one value for each trial"),
+        ("psychometric", {"by": "stn_rate"}, "one value for each trial"),
         ("sweep", {}, "one or two swept axes"),
     ],
 )

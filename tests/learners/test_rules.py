@@ -74,7 +74,8 @@ def test_every_learner_moves_only_possible_states_of_the_action_toward_the_rewar
     assert np.isfinite(agent.q).all()
     assert not change[:, 0].any()
     assert not change[prior == 0].any()
-    assert (change[:, 1] * (reward - q0) >= 0).all()
+    expected = prior @ q0 if rule == "belief-td" else q0  # it has one error for all states
+    assert (change[:, 1] * (reward - expected) >= -1e-12).all()
     assert (prior @ weight if rule == "online-em" else weight.sum()) == pytest.approx(1)
 
 
