@@ -69,6 +69,14 @@ def test_every_function_of_awkward_numbers(random):
     assert_layouts_agree(pwrl.Bandit(trials=1), circuit, record=pwrl.Recording(interval=1))
 
 
+def test_an_undefined_value_shows_even_in_the_last_read_out_of_a_run():
+    pair = Parameter("pair", [-1, 4], channels="state")
+    circuit = BARE.add(pair, Readout("root", "least(sqrt(pair))"))
+    result = pwrl.simulate(pwrl.Bandit(trials=1), circuit=circuit)
+    assert np.isnan(result.root).all()
+    assert not result.in_range.any()
+
+
 def draw_network(random):
     def pick(*options):
         return options[random.integers(len(options))]

@@ -125,6 +125,9 @@ int main(int, char **paths)
     for (int64_t elapsed = 0, tick = 0;;) {
         if (elapsed == tick) closing();
         const int64_t due = sample(elapsed);
+#ifndef HEEDS_NAN
+        if (std::fetestexcept(FE_INVALID)) std::_Exit(0);
+#endif
         if (elapsed == end) break;
         if (elapsed == tick) {
             opening();
@@ -136,9 +139,6 @@ int main(int, char **paths)
         const int64_t steps = std::min(tick, due) - elapsed;
         advance(steps);
         elapsed += steps;
-#ifndef HEEDS_NAN
-        if (std::fetestexcept(FE_INVALID)) std::_Exit(0);
-#endif
     }
     for (auto &x : state) std::fwrite(x.samples, 8 * x.length, x.count, out);
     std::fclose(out);
