@@ -30,8 +30,9 @@ def one_trial(bench: Bench) -> xr.Dataset:
     result.update(run[["prior", "posterior"]].sel(engine="algorithm", drop=True))
 
     description = experiment.prepare().description
+    signs = effects(description)
     connections = [
-        (x.source, x.target, -1 if effects(description)[name] == "inhibits" else 1)
+        (x.source, x.target, -1 if signs[name] == "inhibits" else 1)
         for name, x in description.all(Projection).items()
         if x.target in description.all(Population)
     ]
