@@ -10,11 +10,13 @@ from matplotlib.axes import Axes
 from pwrl.experiments.running.results import fitted_names
 from pwrl.figures.style import CIRCUIT, LEARNERS, TRUTH, GivenAxes, grid_of_panels, panels
 
-_UNITS = {"beta": " (1/reward)", "non_decision": " (s)"}
+_UNITS = {"beta": " (1/reward)", "non_decision": " (s)", "v0": " (reward²)"}
 
 
 def _names(result: xr.Dataset) -> list[str]:
     names = (LEARNERS.get(name, (name,))[0] for name in result["learner"].to_numpy())
+    # A legend leaves out a label that starts with an underscore.
+    names = (f" {name}" if name.startswith("_") else name for name in names)
     return [name.replace("+", " +").replace("$", r"\$") for name in names]
 
 
@@ -110,8 +112,9 @@ def differences(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     groups, names = list(dict.fromkeys(result["group"].to_numpy())), result["parameter"].to_numpy()
     sizes = ", ".join(f"{x} {(result['group'] == x).sum().item()}" for x in groups)
     note = (
-        "Above: each subject's posterior median; lines join one person's. Below: differences of "
-        f"the means, with 95% intervals, paired for people who are in both. Subjects: {sizes}."
+        "Above: each subject's posterior median, which is drawn toward their group; lines join one "
+        "person's. Below: differences of the groups' means under the hierarchical model, with 95% "
+        f"intervals, paired for people who are in both. Subjects: {sizes}."
     )
     letters = ascii_letters[: 2 * len(names)]
     layout = f"{letters[: len(names)]};{letters[len(names) :]}"
@@ -129,9 +132,9 @@ def differences(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
                 above.plot(
                     place[person == who] + shift, medians, "o-", color=colour, alpha=0.4, lw=0.4
                 )
-            margin = own["difference_high"] - own["difference"]
+            margin = abs(own[["difference_low", "difference_high"]].to_array() - own["difference"])
             below.errorbar(
-                own["difference"], rows + shift, None, margin, "o", color=colour, label=label
+                own["difference"].values, rows + shift, None, margin.values, "o", color=colour, label=label
             )
         above.set_xticks(range(len(groups)), groups, rotation=30, ha="right", parse_math=False)
         above.set(ylabel=name + _UNITS.get(name, ""), xlim=(-0.6, len(groups) - 0.4))

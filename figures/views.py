@@ -65,10 +65,6 @@ _SUMMARIES: dict[str, View] = {
 }
 
 
-def possible_views(kind: str) -> list[str]:
-    return list(_VIEWS[kind])
-
-
 def views_of(result: xr.Dataset) -> dict[str, View]:
     """The views that the commands draw of a result."""
     if result.attrs.get("kind") == "study":

@@ -139,7 +139,7 @@ def complete(learner: Learner, n_states: int, n_actions: int, **defaults: Any) -
             "action(s). Give one number, one per state, or one per state and action."
         )
     q0 = np.broadcast_to(q0[:, None] if q0.ndim == 1 else q0, (n_states, n_actions))
-    model = get_reward_model(values["reward_model"])
+    model = get_reward_model(values["reward_model"], outcomes=values.get("outcomes", (0.0, 1.0)))
     if not model.admits(q0).all():
         raise InputError(f"For {values['reward_model']} rewards, q0 takes {model.describe()}.")
     if learner.tied and RULES[learner.rule].is_function:
@@ -151,8 +151,10 @@ def complete(learner: Learner, n_states: int, n_actions: int, **defaults: Any) -
         raise InputError(
             f"Tied values need 2 states and 2 actions, not {n_states} and {n_actions}. Untie them."
         )
-    if learner.tied and values["reward_model"] == "bernoulli" and not np.allclose(q0.sum(-1), 1):
-        raise InputError("Tied Bernoulli values are each other's complement. Use a q0 of 0.5.")
+    if learner.tied and values["reward_model"] == "bernoulli":
+        middle = np.mean(model.bounds)
+        if not np.allclose(q0.mean(-1), middle):
+            raise InputError(f"Tied Bernoulli values mirror each other. Use a q0 of {middle:g}.")
     reached = [q0.min(), q0.max(), *values.get("value_range", ())]
     is_bounded = np.isfinite(model.bounds).all()
     values["value_range"] = (

@@ -24,7 +24,11 @@ class RewardModel:
 
     def admits(self, values: np.ndarray, as_rewards: bool = False) -> np.ndarray:
         inside = np.isfinite(values) & (values >= self.bounds[0]) & (values <= self.bounds[1])
-        return inside & (values == np.round(values)) if as_rewards and self.discrete else inside
+        if not (as_rewards and self.discrete):
+            return inside
+        if math.isfinite(self.bounds[1]):
+            return np.isin(values, self.bounds)
+        return inside & (values == np.round(values))
 
     def describe(self, as_rewards: bool = False) -> str:
         noun = "whole numbers" if as_rewards and self.discrete else "finite numbers"
@@ -36,8 +40,17 @@ def _normal(reward: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.nd
     return -0.5 * ((reward - mean) ** 2 / variance + np.log(2 * np.pi * variance))
 
 
-def _bernoulli(reward: np.ndarray, mean: np.ndarray, _: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(np.where(reward == 1, mean, 1 - mean), FLOOR))
+def _bernoulli(low: float, high: float) -> RewardModel:
+    """Two outcomes, whose chances follow from the mean."""
+
+    def log_density(reward: np.ndarray, mean: np.ndarray, _: np.ndarray) -> np.ndarray:
+        other = np.where(reward == high, low, high)
+        return np.log(np.maximum((mean - other) / (low + high - 2 * other), FLOOR))
+
+    def quantile(probability: np.ndarray, mean: np.ndarray, _: np.ndarray) -> np.ndarray:
+        return np.where(probability > (high - mean) / (high - low), high, low)
+
+    return RewardModel(log_density, quantile, (low, high), discrete=True)
 
 
 def _exponential(reward: np.ndarray, mean: np.ndarray, _: np.ndarray) -> np.ndarray:
@@ -62,7 +75,7 @@ def _student_t(degrees: float) -> RewardModel:
 
 REWARD_MODELS = {
     "normal": RewardModel(_normal, lambda p, m, v: m + np.sqrt(v) * special.ndtri(p)),
-    "bernoulli": RewardModel(_bernoulli, lambda p, m, _: (p > 1 - m) * 1.0, (0, 1), True),
+    "bernoulli": _bernoulli(0.0, 1.0),
     "exponential": RewardModel(_exponential, lambda p, m, _: -m * np.log1p(-p), (0, math.inf)),
     "poisson": RewardModel(
         _poisson, lambda p, m, _: np.ceil(special.pdtrik(p, m)), (0, math.inf), True
@@ -71,9 +84,13 @@ REWARD_MODELS = {
 }
 
 
-def get_reward_model(name: str, degrees: float = 3) -> RewardModel:
+def get_reward_model(
+    name: str, degrees: float = 3, outcomes: tuple[float, float] = (0.0, 1.0)
+) -> RewardModel:
     if name not in REWARD_MODELS:
         raise unknown("reward model", name, REWARD_MODELS)
+    if name == "bernoulli":
+        return _bernoulli(*outcomes)
     return _student_t(degrees) if name == "student-t" else REWARD_MODELS[name]
 
 

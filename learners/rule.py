@@ -11,7 +11,6 @@ import numpy as np
 
 from pwrl.errors import InputError
 from pwrl.learners import updates
-from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.settings import Settings
 
 OVERFLOW = "the values are no longer finite. Rescale the rewards, or use a smaller alpha."
@@ -50,11 +49,23 @@ class Trial:
     @cached_property
     def log_likelihood(self) -> np.ndarray:
         rule = self._rule
-        return rule._log_density(self.target, rule.q[self.taken], rule.variance[self.taken])
+        return rule._log_density(self.target, self._of(rule.q), self._of(rule.variance))
 
     @cached_property
     def posterior(self) -> np.ndarray:
         return updates.posterior(self.prior[..., 0], self.log_likelihood[..., 0])[..., None]
+
+    def _of(self, array: np.ndarray) -> np.ndarray:
+        """`array[self.taken]`."""
+        action = self.taken[2]
+        return _of_action(array, action)[..., None] if action.ndim == 1 else array[self.taken]
+
+
+def _of_action(array: np.ndarray, action: np.ndarray) -> np.ndarray:
+    """From (subject, state, action), each subject's entries for its action."""
+    if array.shape[-1] == 2:  # several times as quick as an index, which a fit would notice
+        return np.where(action[:, None] == 1, array[..., 1], array[..., 0])
+    return array[np.arange(len(action)), :, action]
 
 
 class Rule:
@@ -71,10 +82,10 @@ class Rule:
     def __init__(self, settings: Settings, n_subjects: int) -> None:
         self.settings = settings
         self.q = np.array(np.broadcast_to(settings.q0, (n_subjects, *settings.q0.shape[-2:])))
-        self.variance = np.full_like(self.q, settings.v0)
+        self.variance = np.full_like(self.q, np.reshape(settings.v0, (-1, 1, 1)))
         for name, value in settings.parameters.items():
             setattr(self, name, np.reshape(value, (-1, 1, 1)))
-        self._log_density = get_reward_model(settings.reward_model, settings.degrees).log_density
+        self._log_density = settings.rewards.log_density
         self._subjects = np.arange(n_subjects)
         self._recent: deque[tuple[np.ndarray, tuple]] = deque(maxlen=2)
         self.start()
@@ -93,6 +104,9 @@ class Rule:
             polarity = _POLARITY.take(trial.taken[2], 1).T.reshape(-1, 2, 1)
             shift = (polarity * step).sum(1, keepdims=True)
             self.q += np.multiply(shift, _POLARITY, out=np.empty_like(self.q))
+        elif self.q.shape[-1] == 2 and trial.taken[2].ndim == 1:
+            for action in (0, 1):
+                self.q[..., action] += step[..., 0] * (trial.taken[2] == action)[:, None]
         else:
             self.q[trial.taken] += step
 
@@ -104,13 +118,14 @@ class Rule:
         successor: Successor | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         target = self._target(reward, successor)[:, None]
-        by_state = np.subtract(target, self.q[self._subjects, :, action], out=np.empty_like(prior))
+        by_state = np.subtract(target, _of_action(self.q, action), out=np.empty_like(prior))
         error = self._errors(prior, by_state)
         possible = self._possible(prior) if self._skips_impossible else _ALL
         taken: tuple = (self._subjects, slice(None), action, None)
         if possible is not _ALL:
             taken = (*possible, action[:, None], None)
-        alpha = np.where(reward > 0, self.settings.alpha, self.settings.alpha_unrewarded)
+        is_rewarded = reward > self.settings.outcomes[0]
+        alpha = np.where(is_rewarded, self.settings.alpha, self.settings.alpha_unrewarded)
         columns = (prior[possible], reward[:, None], target, error[possible], alpha[:, None])
         given = [*(x[..., None] for x in columns), self.settings.q0[...]]
         for array in (*given, *((successor.belief, successor.terminated) if successor else ())):

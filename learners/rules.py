@@ -15,7 +15,8 @@ from pwrl.learners.settings import Settings
 
 # A rule's attributes, and the variables and axes of a fit, among which its parameters will stand.
 _TAKEN = re.compile(
-    "_.*|q|variance|settings|alpha|alpha_unrewarded|beta|q0|stickiness|log_likelihood|bic|at_bound"
+    "_.*|q|variance|settings|alpha|alpha_unrewarded|beta|q0|v0|stickiness|persistence"
+    "|log_likelihood|bic|at_bound|bound|non_decision"
     "|held_out|(baseline|observed|recovered)(_.*)?|predicted|posterior|prediction_error|value"
     "|choice_probability|n_trials|frequency|(protected_)?exceedance|best_for|model_recovery"
     "|subject|learner|generator|confidence|position|row|state|action"

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from pwrl.learners.rewards import RewardModel, get_reward_model
+
 
 @dataclass(frozen=True)
 class Settings:
-    """As `Learner`, with nothing left open. Rates, `q0` and `parameters` may be by subject."""
+    """As `Learner`, with nothing left open. What a fit can free may be by subject."""
 
     rule: str
     alpha: Any
     alpha_unrewarded: Any
     reward_model: str
     q0: np.ndarray  # (state, action)
-    v0: float
+    v0: Any
     variance_floor: float
     degrees: float
     tied: bool
@@ -24,3 +26,9 @@ class Settings:
     persistence: Any
     value_range: tuple[float, float]  # the lowest and highest value that is to be expected
     reward_unit: float  # what floors, ties and tolerances are relative to
+    # Of Bernoulli rewards. Under any model, a reward that is not above the first counts as none.
+    outcomes: tuple[float, float] = (0.0, 1.0)
+
+    @property
+    def rewards(self) -> RewardModel:
+        return get_reward_model(self.reward_model, self.degrees, self.outcomes)

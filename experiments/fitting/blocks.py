@@ -9,12 +9,9 @@ import numpy as np
 from pwrl._designs import Arrays
 from pwrl.errors import InputError
 from pwrl.experiments.tables.trials import Trials
-from pwrl.learners.parameters import Learner, complete
 from pwrl.learners.rule import OVERFLOW, Rule, belief_after, carry, learn
 from pwrl.learners.rules import make_agent
 from pwrl.learners.settings import Settings
-
-_DEFAULT_Q0 = {"bernoulli": 0.5, "exponential": 1.0, "poisson": 1.0}
 
 
 @dataclass(frozen=True)
@@ -38,21 +35,6 @@ def stack_blocks(trials: Trials, rows: np.ndarray | None = None) -> list[Blocks]
     return stacks
 
 
-def settings_for(learner: Learner, trials: Trials) -> Settings:
-    if learner.tied and learner.q0 is None and learner.reward_model != "bernoulli":
-        raise InputError(
-            "Tied values mirror each other about q0. Give the rewards' midpoint as q0."
-        )
-    q0 = _DEFAULT_Q0.get(learner.reward_model or "", 0.0)
-    return complete(
-        learner,
-        len(trials.states),
-        len(trials.actions),
-        q0=q0,
-        value_range=(trials.shown.min(), trials.shown.max()),
-    )
-
-
 def with_values(settings: Settings, values: Arrays, subjects: Any = slice(None)) -> Settings:
     """Settings in which each of some subjects has its own entry of each parameter in `values`."""
     own = {name: np.asarray(value)[subjects] for name, value in values.items()}
@@ -61,8 +43,7 @@ def with_values(settings: Settings, values: Arrays, subjects: Any = slice(None))
     if "q0" in own:
         own["q0"] = own["q0"][:, None, None] + np.zeros_like(settings.q0)
     parameters = {name: own.get(name, value) for name, value in settings.parameters.items()}
-    # A rule from before persistence may have a parameter of that name.
-    names = own.keys() & {"alpha", "alpha_unrewarded", "q0", "persistence"} - parameters.keys()
+    names = own.keys() & {"alpha", "alpha_unrewarded", "q0", "v0", "persistence"}
     fields = {name: own[name] for name in names}
     return replace(settings, parameters=parameters, **fields)
 
@@ -82,7 +63,8 @@ def learn_along(
     They take the table's actions and rewards, unless `respond(row, values)` gives others.
     """
     agent = make_agent(settings, len(rows) * copies)
-    agent.q = np.asfortranarray(agent.q)  # NumPy is quickest along the long axis of subjects
+    # NumPy is quickest along the long axis of subjects.
+    agent.q, agent.variance = np.asfortranarray(agent.q), np.asfortranarray(agent.variance)
     persists, last = np.any(settings.persistence), None
     for row in rows.T:
 
@@ -92,7 +74,7 @@ def learn_along(
         prior, feedback = carry(agent, given(trials.prior), last), given(trials.feedback)
         is_same = trials.choice_prior is trials.prior
         belief = prior if is_same else carry(agent, given(trials.choice_prior), last)
-        step = {"value": np.einsum("ls,lsa->la", belief, agent.q)}
+        step = {"value": np.einsum("ls,lsa->la", belief, agent.q, order="F")}
         action, reward = (
             respond(row, step["value"]) if respond else map(given, (trials.action, trials.reward))
         )

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_ndtr, ndtr
 
 from pwrl._designs import Arrays
 from pwrl.experiments.fitting.ranges import Range
 from pwrl.experiments.tables.trials import Trials
 
+OF_CHOICE = ("stickiness", "beta", "bound", "non_decision")  # parameters that teach nothing
 LAPSES = 0.02  # the share of responses that are guesses, at any time up to the subject's slowest
+_ABSENCES = 0.002  # the share of trials that are missed however long the deadline is
 _SCALED_TIMES = np.geomspace(1e-4, 5, 500)  # time over bound squared; all of any distribution
 _DRAWS_AT_ONCE = 4096
 
@@ -29,12 +32,14 @@ class Softmax:
         """Its own parameters."""
         return {}
 
-    def guess(self, trials: Trials) -> Arrays:
-        """Rough values of those for each subject."""
-        return {}
+    def guesses(self, trials: Trials) -> list[Arrays]:
+        """Values of those for each subject, from which to search."""
+        return []
 
     def log_probability(self, odds: np.ndarray, trials: Trials, values: Arrays) -> np.ndarray:
         """Of each response."""
+        if len(odds) == 1:
+            return -np.maximum(odds[0], 0) - np.log(1 + np.exp(-np.abs(odds[0])))
         top = np.maximum(odds.max(0), 0)
         return -top - np.log(np.exp(-top) + np.exp(odds - top).sum(0))
 
@@ -56,23 +61,33 @@ class Diffusion(Softmax):
             "non_decision": Range(0.0, slowest, usual=slowest / 4),
         }
 
-    def guess(self, trials: Trials) -> Arrays:
-        times = pd.Series(trials.rt).groupby(trials.subject)
-        delay = 0.7 * times.quantile(0.05)
-        # Without drift, the median time to a bound is 0.19 * bound^2.
-        guesses = {"bound": ((times.median() - delay) / 0.19) ** 0.5, "non_decision": delay}
-        return {name: x.fillna(x.median()).to_numpy() for name, x in guesses.items()}
+    def guesses(self, trials: Trials) -> list[Arrays]:
+        # The likelihood has a hill for each number of the quickest responses that are guesses.
+        times, found = pd.Series(trials.rt).groupby(trials.subject), []
+        for n_guessed in (0, 1, 2, 4, 8):
+            others = times.obj.where(times.rank() > n_guessed).groupby(trials.subject)
+            delay = others.min() - 0.15 * (times.median() - others.min()).clip(0.01)
+            # Without drift, the median time to a bound is 0.19 * bound^2.
+            bound = ((times.median() - delay).clip(0.01) / 0.19) ** 0.5
+            usual = {"bound": bound.fillna(1.5), "non_decision": delay.fillna(0).clip(0.01)}
+            found.append({name: x.to_numpy() for name, x in usual.items()})
+        return found
 
     def log_probability(self, odds: np.ndarray, trials: Trials, values: Arrays) -> np.ndarray:
         assert trials.rt is not None
-        times, squared = pd.Series(trials.rt), values["bound"] ** 2
-        guessing = LAPSES / 2 / times.groupby(trials.subject).transform("max").to_numpy()[:, None]
-        scaled = np.maximum((trials.rt[:, None] - values["non_decision"]) / squared, 1e-6)
+        squared, drift = values["bound"] ** 2, -odds[0].clip(-1e3, 1e3)
+
+        def scaled(time: np.ndarray) -> np.ndarray:
+            return np.maximum((time[:, None] - values["non_decision"]) / squared, 1e-6)
+
+        is_timed = ~np.isnan(trials.rt)
         with np.errstate(invalid="ignore", over="ignore"):
-            density = passage_density(scaled, -odds[0].clip(-1e3, 1e3)) / squared
-            logs = np.log((1 - LAPSES) * density + guessing)
-        untimed = times.isna().to_numpy()
-        logs[untimed] = super().log_probability(odds[:, untimed], trials, values)
+            density = passage_density(scaled(trials.rt), drift) / squared
+            logs = np.log((1 - LAPSES) * density + LAPSES / 2 / trials.slowest[:, None])
+            if trials.deadline is not None:
+                in_time = 1 - (1 - LAPSES) * survival(scaled(trials.deadline), drift)
+                logs += _allowance(trials, np.where(is_timed[:, None], in_time, np.inf))
+        logs[~is_timed] = super().log_probability(odds[:, ~is_timed], trials, values)
         return logs
 
     def times(self, odds: np.ndarray, draws: np.ndarray, values: Arrays) -> np.ndarray:
@@ -100,6 +115,40 @@ def passage_density(time: np.ndarray, drift: np.ndarray) -> np.ndarray:
     q = np.exp(-np.minimum(exponent, 100))
     series = 1 - q * (3 - 5 * q * q)
     return scale * series * np.exp(np.maximum((drift - drift**2 * time) / 2 - exponent / 8, -700))
+
+
+def survival(time: np.ndarray, drift: np.ndarray) -> np.ndarray:
+    """The chance that neither bound has been reached. Two terms of either series give 8 digits."""
+    time, drift = np.broadcast_arrays(time, np.abs(drift))
+    chance, is_short = np.empty(time.shape), time < 1 / (2 * np.pi)
+
+    t, v = time[~is_short], drift[~is_short]
+    rates = [(k**2 * np.pi**2 + v**2) / 2 for k in (1, 3)]
+    first, second = (np.exp(np.maximum(v / 2 - rate * t, -100)) / rate for rate in rates)
+    chance[~is_short] = (1 + np.exp(-v)) * np.pi * (first - 3 * second)
+
+    t, v = time[is_short], drift[is_short]
+    first, second = (
+        ndtr((v * t - far) / t**0.5) + np.exp(2 * v * far + log_ndtr(-(v * t + far) / t**0.5))
+        for far in (0.5, 1.5)
+    )
+    chance[is_short] = 1 - (1 + np.exp(-v)) * (first - np.exp(-v) * second)
+    return chance
+
+
+def _allowance(trials: Trials, in_time: np.ndarray) -> np.ndarray:
+    """What a deadline adds to the log probability of each response that met it.
+
+    The response is scored given that it was in time. A late trial need not say what was on offer,
+    so the late ones are scored by their number, and that score is shared among the others.
+    """
+    allowance = -np.log(in_time)
+    if trials.late is not None:
+        # For each response that was in time, 1 / in_time such trials were to be expected.
+        met = trials.total(1.0 * np.isfinite(in_time)) / trials.total(1 / in_time)
+        met = (1 - _ABSENCES) * met[trials.subject]
+        allowance += np.log(met) + trials.late[:, None] * np.log(1 - met)
+    return allowance
 
 
 def choice_model(trials: Trials) -> Softmax:

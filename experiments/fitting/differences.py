@@ -1,15 +1,21 @@
-"""Differences in the fitted parameters between groups or conditions."""
+"""The groups' means and spreads under the hierarchical model, and the differences between them."""
 
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy.special import stdtrit
+from scipy.special import ndtr, ndtri
 
 from pwrl.errors import InputError
+from pwrl.experiments.fitting.hierarchy import Hierarchy
+from pwrl.experiments.fitting.ranges import Ranges
 
 _MOST_GROUPS = 12
+_SCORES = np.linspace(-3.5, 3.5, 141)  # normal scores, at which the posteriors are tabulated
+# The difference that is found in 80% of studies, over the width of its 95% interval
+_DETECTABLE = (ndtri(0.975) + ndtri(0.8)) / (2 * ndtri(0.975))
 
 
 def check_groups(members: pd.DataFrame) -> None:
@@ -25,45 +31,65 @@ def check_groups(members: pd.DataFrame) -> None:
         )
 
 
-def difference(first: pd.Series, second: pd.Series) -> tuple[float, float]:
-    """The second mean less the first, and the half-width of its 95% interval. Indices are people.
-
-    It is Welch's interval if nobody is in both, and the paired one if all are. In between, the
-    covariance counts for those in both, and the degrees of freedom lie in proportion.
-    """
-    first, second = first.dropna(), second.dropna()
-    sizes, n_both = np.array([len(first), len(second)]), len(first.index.intersection(second.index))
-    if sizes.min() < 2:
-        return np.nan, np.nan
-    errors = np.array([first.var(), second.var()]) / sizes
-    with np.errstate(invalid="ignore", divide="ignore"):
-        welch = errors.sum() ** 2 / (errors**2 / (sizes - 1)).sum()
-        is_paired = n_both > 2 or (sizes == n_both).all()
-        correlation = np.nan_to_num(first.corr(second)) if is_paired else 0
-    variance = errors.sum() - 2 * correlation * n_both * np.sqrt(errors.prod() / sizes.prod())
-    paired = 2 * n_both / sizes.sum()
-    degrees = paired * (n_both - 1) + (1 - paired) * welch
-    return second.mean() - first.mean(), stdtrit(degrees, 0.975) * np.sqrt(max(variance, 0))
-
-
-def differences(result: xr.Dataset, names: list[str], members: pd.DataFrame) -> xr.Dataset:
-    """Of the subjects' posterior medians, which an estimate at a bound does not swamp."""
-    pairs, found = list(combinations(members["group"].unique(), 2)), []
-    index = pd.MultiIndex.from_frame(members[["group", "person"]])
-    for name in names:
-        for medians in result[f"{name}_median"].transpose("learner", "subject").to_numpy():
-            by_group = pd.Series(medians, index)
-            found += [difference(by_group.loc[a], by_group.loc[b]) for a, b in pairs]
-    mean, margin = np.reshape(np.transpose(found), (2, len(names), -1, len(pairs)))
-    people = members.groupby("group")["person"].agg(set)
-    axes = ("parameter", "learner", "pair")
+def compare_groups(hierarchy: Hierarchy, ranges: Ranges, members: pd.DataFrame) -> xr.Dataset:
+    """For one learner, in the parameters' own units."""
+    group, groups = pd.factorize(members["group"])
+    pairs = list(combinations(range(len(groups)), 2))
+    quantiles = hierarchy.groups.quantiles(hierarchy.across, ndtr(_SCORES))
+    logits, log_spreads = np.split(quantiles, 2, -1)
+    middle, means, spreads, differences = len(_SCORES) // 2, [], [], []
+    for axis, scale in enumerate(ranges.values()):
+        values, centre = scale.value(logits[..., axis]), logits[middle, :, axis]
+        spread = np.exp(log_spreads[middle, :, axis])
+        means.append(values[middle])
+        spreads.append((scale.value(centre + spread) - scale.value(centre - spread)) / 2)
+        influence = pd.Series(hierarchy.influence[:, axis], [group, members["person"]])
+        differences.append(
+            [
+                _difference(values[:, a], values[:, b], _correlation(influence[a], influence[b]))
+                for a, b in pairs
+            ]
+        )
+    estimate, low, high = np.moveaxis(np.array(differences), -1, 0)
+    by_pair, by_group = ("parameter", "pair"), ("parameter", "cohort")
     return xr.Dataset(
         {
-            "difference": (axes, mean),
-            "difference_low": (axes, mean - margin),
-            "difference_high": (axes, mean + margin),
-            "n_paired": ("pair", [len(people[a] & people[b]) for a, b in pairs]),
+            "group_mean": (by_group, means),
+            "group_spread": (by_group, spreads),
+            "difference": (by_pair, estimate),
+            "difference_low": (by_pair, low),
+            "difference_high": (by_pair, high),
+            "detectable": (by_pair, _DETECTABLE * (high - low)),
         },
-        {"parameter": names, "pair": [f"{b} less {a}" for a, b in pairs]}
-        | {name: ("subject", np.array(x, str)) for name, x in members.items()},
+        {
+            "parameter": list(ranges),
+            "cohort": np.array(groups, str),
+            "pair": [f"{groups[b]} less {groups[a]}" for a, b in pairs],
+        },
     )
+
+
+def membership(members: pd.DataFrame) -> xr.Dataset:
+    people = members.groupby("group", sort=False)["person"].agg(set)
+    return xr.Dataset(
+        {"n_paired": ("pair", [len(a & b) for a, b in combinations(people, 2)])},
+        {name: ("subject", np.array(x, str)) for name, x in members.items()},
+    )
+
+
+def _correlation(first: pd.Series, second: pd.Series) -> float:
+    """Of two groups' estimated means, from how the people who are in both move them."""
+    if len(first.index.intersection(second.index)) < 3:
+        return 0.0
+    first, second = first - first.mean(), second - second.mean()
+    size = np.sqrt((first**2).sum() * (second**2).sum())
+    return float(np.clip((first * second).sum() / size, -1, 1)) if size else 0.0
+
+
+def _difference(first: np.ndarray, second: np.ndarray, correlation: float) -> list[float]:
+    """The second less the first, and its 95% interval, from each one's values at the scores."""
+    one, other = ndtri(scipy.stats.qmc.Sobol(2, seed=0).random(4096)).T
+    other = correlation * one + np.sqrt(1 - correlation**2) * other
+    draws = np.interp(other, _SCORES, second) - np.interp(one, _SCORES, first)
+    middle = len(_SCORES) // 2
+    return [second[middle] - first[middle], *np.quantile(draws, [0.025, 0.975])]

@@ -1,9 +1,9 @@
 """Fit learners to each subject's responses, and compare them."""
 
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,22 +11,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pwrl._designs import Arrays
 from pwrl._fields import Checked, flag, number, one_of, several
 from pwrl._fingerprint import users_modules
 from pwrl._streams import MAX_SEED
 from pwrl._system import count_workers, progress_bar
 from pwrl.errors import InputError
-from pwrl.experiments.fitting import posterior, scores
+from pwrl.experiments.fitting import estimates, scores
+from pwrl.experiments.fitting.assumptions import describe, two_outcomes
 from pwrl.experiments.fitting.baselines import baselines
 from pwrl.experiments.fitting.blocks import learn_all
-from pwrl.experiments.fitting.differences import check_groups, differences
-from pwrl.experiments.fitting.likelihood import Model
+from pwrl.experiments.fitting.differences import check_groups, membership
+from pwrl.experiments.fitting.estimates import Estimate
 from pwrl.experiments.fitting.recovery import Simulator, source_of_rewards
-from pwrl.experiments.fitting.scores import Estimate
-from pwrl.experiments.fitting.search import maximise
 from pwrl.experiments.fitting.simulated import Source, as_table
-from pwrl.experiments.fitting.variants import Learners, make_variants
+from pwrl.experiments.fitting.variants import Learners, Variant, make_variants
 from pwrl.experiments.running.config import to_table
 from pwrl.experiments.running.pools import local_pool
 from pwrl.experiments.running.results import stamp
@@ -36,7 +34,6 @@ from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.parameters import Learner
 from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.rules import RULES
-from pwrl.learners.settings import Settings
 
 DEFAULT_LEARNERS = ("winner-takes-all", "confidence-weighted", "pwrl")
 REGRESSORS = ("posterior", "q", "prediction_error", "value", "choice_probability")
@@ -67,7 +64,7 @@ def fit(
     table: Source,
     learners: Learners = DEFAULT_LEARNERS,
     *,
-    reward_model: str = "normal",
+    reward_model: str | None = None,
     q0: Any = None,
     v0: float | None = None,
     tied: bool = False,
@@ -89,14 +86,18 @@ def fit(
             result of `simulate`, or a mapping from the names of groups to such results.
         learners: The models to compare, in a list or by name. Each is a rule's name, a variant
             such as "pwrl+tied", or a `Learner`.
-        reward_model: What the learners assume of the rewards, such as "bernoulli" for 0 and 1.
-        q0: The initial values, in units of reward. None is 0.5 for Bernoulli rewards, 1 for
-            exponential and Poisson ones, and otherwise 0.
-        v0: The variance that the learners assume of the rewards. None is 1.
+        reward_model: What the learners assume of the rewards. None is "bernoulli" if those have
+            two values, and otherwise "normal".
+        q0: The initial values, in units of reward. None is midway between two outcomes, and
+            otherwise the mean reward of a random choice.
+        v0: The variance that the learners assume of the rewards. None fits it for each learner
+            whose choices depend on it.
         tied: Whether the values of a symmetric task with two states and two actions are tied.
-        separate_rates: Whether a second learning rate applies when the reward is not above 0.
-        free: Further parameters to fit, from "q0", "stickiness" and "persistence".
-        shrink: Whether each subject's parameters are drawn toward the group's.
+        separate_rates: Whether a second learning rate applies to the lower of two outcomes, or
+            otherwise when the reward is not above 0.
+        free: Further parameters to fit, from "q0", "v0", "stickiness" and "persistence".
+        shrink: Whether each subject's parameters and intervals are those of the hierarchical
+            model, which draws them toward the group's.
         held_out: Whether each block is also scored by a fit to other blocks.
         recover: Whether each fit is simulated, and every learner fitted to that.
         select: What decides between learners: the "evidence", or the "bic".
@@ -104,7 +105,8 @@ def fit(
         seed: Decides the simulated subjects. The fit itself has nothing random in it.
 
     Returns:
-        A dataset by subject and learner, with each parameter, its interval and the scores.
+        A dataset by subject and learner, with each parameter, its interval and the scores. Its
+        attribute `assumed` says what was taken from the rewards.
     """
     method = Method(
         separate_rates=separate_rates,
@@ -131,10 +133,60 @@ def fit_trials(
     progress: bool,
 ) -> xr.Dataset:
     cores = count_workers(workers)
-    free = [*method.free, *["alpha_unrewarded"] * method.separate_rates]
+    free = [*method.free, "alpha_unrewarded"] if method.separate_rates else method.free
     variants = make_variants(learners, template, free, trials)
+    _check(trials, variants, method)
     models, habits = {name: x.model for name, x in variants.items()}, baselines(trials)
     folds = _folds(trials) if method.held_out else None
+    _log.info(assumed := _assumptions(variants))
+
+    everyone, n = [*models.values(), *habits.values()], len(models)
+    n_jobs = len(everyone) * (1 + method.held_out) + method.recover * n**2
+    n_fits = n * (1 + _FOLDS * method.held_out + n * method.recover)
+    # Another process takes seconds to start, and would not know a user's own rule.
+    code = [
+        (RULES[x.learner.rule], get_reward_model(x.settings.reward_model))
+        for x in variants.values()
+    ]
+    if n_fits == 1 or n_fits * len(trials.action) < _LONG_FIT or users_modules(code):
+        cores = 1
+    with _fitter(cores, n_jobs, method.shrink, progress) as each:
+        found = each(estimates.estimate, trials, everyone)
+        fits = dict(zip(models, found, strict=False))
+        result = scores.tabulate(trials, [x.column for x in found[:n]], learner=list(models))
+        rivals = scores.tabulate(trials, [x.column for x in found[n:]], baseline=list(habits))
+        result.update({f"baseline_{name}": rivals[name] for name in scores.SCORES})
+        if folds is not None:
+            score = partial(estimates.held_out, folds=folds)
+            held_out = np.transpose(each(score, trials, everyone, [x.values for x in found]))
+            result["held_out"] = ("subject", "learner"), held_out[:, :n]
+            result["baseline_held_out"] = ("subject", "baseline"), held_out[:, n:]
+        result.update(_against_simulations(trials, variants, fits, method, each))
+
+    names = list(dict.fromkeys(name for model in models.values() for name in model.ranges))
+    names.sort(key=lambda name: name in ("beta", "bound", "non_decision"))
+    if trials.members is not None:
+        groups = [x.groups.reindex(parameter=names) for x in fits.values() if x.groups is not None]
+        result.update(xr.concat(groups, "learner").transpose("parameter", "learner", ...))
+        result.update(membership(trials.members))
+    runs = [estimates.run(trials, model, fits[name].values) for name, model in models.items()]
+    for name in REGRESSORS:
+        values = np.stack([trials.spread(run[name]) for run in runs])
+        axes = ("learner", "row", "action" if name == "value" else "state")
+        result[name] = axes[: values.ndim], values
+    result["n_trials"] = ("subject", np.bincount(trials.subject))
+    if trials.rt is not None:
+        result["n_times"] = ("subject", np.bincount(trials.subject, trials.rt > 0).astype(int))
+    result = scores.compare_models(result, models, method.select)
+    rows = trials.selected.cells.index.to_numpy()
+    result = result.assign_coords(row=rows, state=trials.states, action=trials.actions)
+    learners_used = {name: variant.learner for name, variant in variants.items()}
+    options = to_table({"learner": template, "columns": columns, "variants": learners_used})
+    options |= to_table(method) | {"outcomes": two_outcomes(trials)}
+    return stamp(result, "fit", options, seed=method.seed, fitted=", ".join(names), assumed=assumed)
+
+
+def _check(trials: Trials, variants: Mapping[str, Variant], method: Method) -> None:
     if method.shrink and len(trials.subjects) < 3:
         raise InputError(
             "Shrinking toward a group needs at least 3 subjects. Name them with --subject."
@@ -142,76 +194,65 @@ def fit_trials(
     if trials.members is not None:
         check_groups(trials.members)
     settings = [x.settings for x in variants.values()]
-    _log.info(f"Fitting with {', or with '.join(dict.fromkeys(map(_assumptions, settings)))}.")
     for own in settings:
         learn_all(trials, own, {})  # this reports an overflow with its line
-    source = source_of_rewards(settings)
-    can_draw = get_reward_model(source.reward_model).quantile is not None
-    if method.recover and not can_draw:
+    if method.recover and source_of_rewards(settings).rewards.quantile is None:
         raise InputError("Recovery draws rewards, so add the reward model with a quantile.")
 
-    everyone = [*models.values(), *habits.values()]
-    n_jobs = len(everyone) * (1 + method.held_out) + method.recover * len(models) ** 2
-    n_fits = len(models) * (1 + _FOLDS * method.held_out + len(models) * method.recover)
-    # Another process takes seconds to start, and would not know a user's own rule.
-    is_long = n_fits > 1 and n_fits * len(trials.action) > _LONG_FIT
-    code = [(RULES[x.rule], get_reward_model(x.reward_model)) for x in settings]
-    pool = local_pool(cores) if is_long and cores > 1 and not users_modules(code) else nullcontext()
+
+def _assumptions(variants: Mapping[str, Variant]) -> str:
+    """What was taken from the rewards, in words."""
+    by_assumption: dict[str, list[str]] = {}
+    for name, variant in variants.items():
+        told = describe(variant.settings, "v0" in variant.ranges)
+        by_assumption.setdefault(told, []).append(name)
+    lines = [f"Fitting {', '.join(names)} with {told}." for told, names in by_assumption.items()]
+    beta = next(iter(variants.values())).ranges["beta"]
+    lines.append(
+        f"Beta lies between 0 and {beta.high:.3g}; its prior's median is {beta.usual:.3g}."
+    )
+    return "\n".join(lines)
+
+
+@contextmanager
+def _fitter(cores: int, n_jobs: int, shrink: bool, progress: bool) -> Iterator[Callable]:
+    """Yield a function that applies another to some trials and each of some models."""
+    pool = local_pool(cores) if cores > 1 else nullcontext()
     with pool as executor, progress_bar(n_jobs, "fit", "fit", progress) as bar:
 
-        def each(function: Callable, data: Trials, *own: Model) -> list[Any]:
-            job, found = partial(function, data, method.shrink), []
-            for outcome in executor.map(job, own) if executor else map(job, own):
+        def each(function: Callable, trials: Trials, *by_model: Sequence) -> list[Any]:
+            job, found = partial(function, trials, shrink=shrink), []
+            for outcome in executor.map(job, *by_model) if executor else map(job, *by_model):
                 found.append(outcome)
                 bar.update()
             return found
 
-        estimates, tables = zip(*each(_assess, trials, *everyone), strict=True)
-        fits, n = dict(zip(models, estimates, strict=False)), len(models)
-        result = scores.tabulate(trials, tables[:n], learner=list(models))
-        rivals = scores.tabulate(trials, tables[n:], baseline=list(habits))
-        result.update({f"baseline_{name}": rivals[name] for name in scores.SCORES})
-        if folds is not None:
-            held_out = np.transpose(each(partial(_hold_out, folds), trials, *everyone))
-            result["held_out"] = ("subject", "learner"), held_out[:, :n]
-            result["baseline_held_out"] = ("subject", "baseline"), held_out[:, n:]
-        if can_draw:
-            simulator = Simulator(trials, source, method.seed)
-            simulated = {x: simulator.subjects(variants[x].settings, fits[x].values) for x in fits}
-            result.update(simulator.learning_curves(simulated))
-            result.update(simulator.time_distributions(simulated))
-        if method.recover:
-            refits = {
-                name: scores.tabulate(
-                    x, [y for _, y in each(_assess, x, *models.values())], learner=list(models)
-                )
-                for name, x in simulated.items()
-            }
-            result.update(_recovery(refits, method.select))
-
-    names = list(dict.fromkeys(name for model in models.values() for name in model.ranges))
-    names.sort(key=lambda name: name in ("beta", "bound", "non_decision"))
-    if trials.members is not None:
-        result.update(differences(result, names, trials.members))
-    runs = [scores.run(trials, model, fits[name].values) for name, model in models.items()]
-    for name in REGRESSORS:
-        values = np.stack([trials.spread(run[name]) for run in runs])
-        axes = ("learner", "row", "action" if name == "value" else "state")
-        result[name] = axes[: values.ndim], values
-    result["n_trials"] = ("subject", np.bincount(trials.subject))
-    result = scores.compare_models(result, models, method.select)
-    rows = trials.selected.cells.index.to_numpy()
-    result = result.assign_coords(row=rows, state=trials.states, action=trials.actions)
-    learners_used = {name: variant.learner for name, variant in variants.items()}
-    options = to_table({"learner": template, "columns": columns, "variants": learners_used})
-    return stamp(
-        result, "fit", options | to_table(method), seed=method.seed, fitted=", ".join(names)
-    )
+        yield each
 
 
-def _assumptions(settings: Settings) -> str:
-    q0 = ", ".join(f"{x:g}" for x in np.unique(settings.q0))
-    return f"{settings.reward_model} rewards, q0 {q0} and v0 {settings.v0:g}"
+def _against_simulations(
+    trials: Trials,
+    variants: Mapping[str, Variant],
+    fits: Mapping[str, Estimate],
+    method: Method,
+    each: Callable,
+) -> xr.Dataset:
+    """What the fitted learners predict, and whether they are found again in their own data."""
+    source = source_of_rewards([x.settings for x in variants.values()])
+    if source.rewards.quantile is None:
+        return xr.Dataset()
+    simulator = Simulator(trials, source, method.seed)
+    simulated = {x: simulator.subjects(variants[x].settings, fits[x].values) for x in fits}
+    result = simulator.learning_curves(simulated)
+    result.update(simulator.time_distributions(simulated))
+    if method.recover:
+        models, refits = [x.model for x in variants.values()], {}
+        for name, own in simulated.items():
+            own = own if method.shrink else replace(own, members=None)
+            columns = [x.column for x in each(estimates.estimate, own, models)]
+            refits[name] = scores.tabulate(own, columns, learner=list(variants))
+        result.update(_recovery(refits, method.select))
+    return result
 
 
 def _folds(trials: Trials) -> np.ndarray:
@@ -223,29 +264,6 @@ def _folds(trials: Trials) -> np.ndarray:
             "out. Name the blocks with --block, or leave that subject out with --where."
         )
     return place % _FOLDS
-
-
-def _estimate(trials: Trials, shrink: bool, model: Model) -> Estimate:
-    values = maximise(trials, model)
-    return (
-        Estimate(*posterior.shrink(trials, model, values))
-        if shrink and model.settings
-        else Estimate(values)
-    )
-
-
-def _assess(trials: Trials, shrink: bool, model: Model) -> tuple[Estimate, Arrays]:
-    estimate = _estimate(trials, shrink, model)
-    return estimate, scores.assess(trials, model, estimate)
-
-
-def _hold_out(folds: np.ndarray, trials: Trials, shrink: bool, model: Model) -> np.ndarray:
-    """Each subject's log likelihood, with each fold scored under a fit to the others."""
-    logs = np.zeros(len(folds))
-    for is_out in (folds == fold for fold in range(folds.max() + 1)):
-        values = _estimate(trials.only(np.flatnonzero(~is_out)), shrink, model).values
-        logs[is_out] = scores.run(trials, model, values)["log_probability"][is_out]
-    return np.bincount(trials.subject, logs)
 
 
 def _recovery(refits: dict[str, xr.Dataset], select: str) -> xr.Dataset:

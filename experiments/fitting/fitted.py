@@ -17,6 +17,8 @@ from pwrl.experiments.running.results import fitted_names, load
 from pwrl.experiments.tables.columns import Columns
 from pwrl.learners.parameters import Learner, as_learner
 
+_FORMER_Q0 = {"bernoulli": 0.5, "exponential": 1.0, "poisson": 1.0}
+
 _log = logging.getLogger("pwrl")
 
 
@@ -36,6 +38,12 @@ class Fitted:
         table = self._options.get("variants", {}).get(
             name, self._options["learner"] | {"rule": name}
         )
+        if "outcomes" not in self._options:  # such a fit did not store the defaults that it took
+            model = table.get("reward_model") or "normal"
+            taken = {"reward_model": model, "q0": _FORMER_Q0.get(model, 0.0), "v0": 1.0}
+            table = taken | {name: x for name, x in table.items() if x is not None}
+        low, high = self._options.get("outcomes") or (0.0, 1.0)
+        self.outcomes = low, high
         self.learner = Learner(
             **{name: table[name] for name in field_names(Learner) if name in table}
         )

@@ -4,48 +4,76 @@ from itertools import product
 
 import numpy as np
 
-from pwrl.experiments.fitting.likelihood import Model, log_likelihood
-from pwrl.experiments.fitting.posterior import Prior, Samples
+from pwrl.experiments.fitting.climbing import Objective, climb
 from pwrl.experiments.fitting.ranges import EDGE
-from pwrl.experiments.fitting.search import climb
-from pwrl.experiments.tables.trials import Trials
+from pwrl.experiments.fitting.search import Survey
 
 _CRITICAL = 1.96  # the root of twice the log likelihood that is lost at an interval's end
-_GIVE = 0.1  # how far the search goes past its soft wall, in the same measure
+_CLOSE = 0.02  # to that root
+_POOL = 16  # of a subject's likely points, from which each trial value can be climbed
+_MOST_ROUNDS = 14
 
 
-def intervals(
-    trials: Trials, model: Model, peak: np.ndarray, samples: Samples, prior: Prior | None
-) -> np.ndarray:
+def intervals(objective: Objective, survey: Survey, covariance: np.ndarray) -> np.ndarray:
     """Their ends as points, with the axes (lower or upper, subject, parameter).
 
-    Each end is found by pushing one parameter outward, with the others free, against a wall where
-    the loss is critical. With the group's `prior`, the posterior takes the likelihood's place.
+    Each end starts at the outermost likely point of the survey, on whichever hill that lies. It
+    moves out until the best that the other parameters can do is critical, and then closes in.
+    `covariance` is the rough shape of each subject's likelihood.
     """
-    everyone, axes = np.arange(len(peak)), np.arange(peak.shape[-1])
+    peak, top = survey.peak, survey.top
+    sign, who, axis = np.transpose(list(product((-1, 1), *map(range, peak.shape))))
+    everyone = np.arange(len(who))
+    is_likely = survey.heights >= top[:, None] - _CRITICAL**2 / 2
+    pool = _spread_out(survey, is_likely)
+    outermost = np.where(is_likely[who], sign[:, None] * survey.points[who, :, axis], -np.inf)
+    inner = survey.points[who, outermost.argmax(1)].clip(-EDGE, EDGE)
+    inner_root = _root(top[who] - survey.heights[who, outermost.argmax(1)])
+    along = covariance[who, axis] / covariance[who, axis, axis, None]  # how the others follow
+    given = covariance[who] - along[:, :, None] * covariance[who, axis][:, None]
+    given[everyone, axis], given[everyone, :, axis] = 0, 0
 
-    def log_prior(points: np.ndarray) -> np.ndarray | int:
-        return prior.log_density(points) if prior else 0
+    # Places are measured outward. `outer` is the innermost place that is known to be unlikely.
+    end, outer, outer_root = sign * inner[everyone, axis], *np.full((2, len(who)), np.inf)
+    stride, on = 0.1 * covariance[who, axis, axis] ** 0.5, everyone
+    for _ in range(_MOST_ROUNDS):
+        if not len(on := on[end[on] < EDGE]):
+            break
+        place = sign[on] * inner[on, axis[on]]
+        with np.errstate(invalid="ignore"):
+            share = (_CRITICAL - inner_root[on]) / (outer_root[on] - inner_root[on])
+            between = place + share.clip(0.1, 0.9) * (outer[on] - place)
+        beyond = np.minimum(place + stride[on] * (1 + 10 * (_CRITICAL - inner_root[on])), EDGE)
+        trial = np.where(np.isfinite(outer[on]), between, beyond)
 
-    points = np.concatenate([peak[:, None], samples.points], 1)
-    at_peak = log_likelihood(trials, model, everyone, peak[:, None])
-    heights = np.concatenate([at_peak, samples.log_likelihood], 1) + log_prior(points)
-    top = heights[:, :1]
-    inside = np.where((top - heights <= _CRITICAL**2 / 2)[..., None], points, np.nan)
-    unit = np.maximum((np.nanmax(inside, 1) - np.nanmin(inside, 1)) / (2 * _CRITICAL), 0.01)
+        followed = inner[on] + (sign[on] * (trial - place))[:, None] * along[on]
+        starts = np.hstack([followed[:, None], inner[on, None], pool[who[on]]]).clip(-EDGE, EDGE)
+        starts[np.arange(len(on)), :, axis[on]] = (sign[on] * trial)[:, None]
+        starts = starts[np.arange(len(on)), objective(who[on], starts).argmax(-1)]
+        points, height = climb(objective, who[on], starts, 0.05, given[on])
+        root = _root(top[who[on]] - height)
 
-    sign, who, axis = np.transpose(list(product((-1, 1), everyone, axes)))
-    push = sign / unit[who, axis].clip(max=1)
-    starts = points[who, np.nanargmax(sign[:, None] * inside[who, :, axis], 1)].clip(-EDGE, EDGE)
+        is_inside = root <= _CRITICAL
+        inner[on[is_inside]], inner_root[on[is_inside]] = points[is_inside], root[is_inside]
+        outer[on[~is_inside]], outer_root[on[~is_inside]] = trial[~is_inside], root[~is_inside]
+        stride[on] *= 3
+        is_found = ~is_inside & (root < _CRITICAL + _CLOSE)
+        is_found |= np.isfinite(outer[on]) & (inner_root[on] > _CRITICAL - _CLOSE)
+        end[on] = np.where(is_inside | is_found, trial, place)
+        on = on[~is_found]
+    return (sign * np.where(end < EDGE, end, np.inf)).reshape(2, *peak.shape)
 
-    def outward(searches: np.ndarray, x: np.ndarray) -> np.ndarray:
-        own = who[searches]
-        loss = top[own] - log_likelihood(trials, model, own, x) - log_prior(x)
-        past = np.sqrt(2 * loss.clip(0)) - (_CRITICAL - _GIVE)
-        pushed = x[np.arange(len(x)), :, axis[searches]]
-        return push[searches, None] * pushed - past.clip(0) ** 2 / (2 * _GIVE)
 
-    searches = np.arange(len(who))
-    ends = climb(outward, searches, starts, flat=0.2)[0][searches, axis]
-    ends = np.where(sign * ends > EDGE - 2, sign * np.inf, ends).reshape(2, *peak.shape)
-    return np.stack([np.minimum(ends[0], peak), np.maximum(ends[1], peak)])
+def _root(loss: np.ndarray) -> np.ndarray:
+    return np.sqrt(2 * loss.clip(0))
+
+
+def _spread_out(survey: Survey, is_likely: np.ndarray) -> np.ndarray:
+    """Some of each subject's likely points, each as far as can be from those before it."""
+    everyone, points = np.arange(len(is_likely)), survey.points.clip(-6, 8)
+    chosen, distance = [survey.heights.argmax(-1)], np.where(is_likely, np.inf, -1)
+    for _ in range(_POOL - 1):
+        last = points[everyone, chosen[-1], None]
+        distance = np.minimum(distance, np.linalg.norm(points - last, axis=-1))
+        chosen.append(distance.argmax(-1))
+    return survey.points[everyone[:, None], np.transpose(chosen)]

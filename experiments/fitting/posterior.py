@@ -1,25 +1,21 @@
-"""Each subject's posterior over the parameters: its evidence, its medians, and shrinkage."""
+"""Posteriors by adaptive importance sampling, many side by side."""
 
-from functools import partial
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 from scipy.special import gammaln, logsumexp, ndtri, softmax
 
-from pwrl._designs import Arrays
-from pwrl.experiments.fitting.likelihood import Model, log_likelihood
-from pwrl.experiments.fitting.ranges import as_points, as_values, usual
-from pwrl.experiments.fitting.search import Objective, climb
-from pwrl.experiments.tables.trials import Trials
+from pwrl.experiments.fitting.climbing import Objective, climb
+from pwrl.experiments.fitting.ranges import Ranges, usual_point
 
-PRIOR_SD = 1.5  # of each logit, which makes the prior nearly flat between the bounds
+_PRIOR_SD = 1.5  # of each logit, which makes the prior nearly flat between the bounds
 _DEGREES = 5  # of the proposals, whose tails must be wider than the posterior's
-_ROUNDS = 8  # of empirical Bayes
 
 
 class Prior(NamedTuple):
-    """Independent normals on the logits."""
+    """Independent normals on the logits: the same for all, or by (subject, 1, parameter)."""
 
     mean: np.ndarray
     variance: np.ndarray
@@ -29,26 +25,97 @@ class Prior(NamedTuple):
         return -spread.sum(-1) / 2
 
 
-def wide_prior(model: Model) -> Prior:
-    return Prior(
-        as_points(model.ranges, usual(model.ranges)), np.full(len(model.ranges), PRIOR_SD**2)
-    )
+def wide_prior(ranges: Ranges) -> Prior:
+    return Prior(usual_point(ranges), np.full(len(ranges), _PRIOR_SD**2))
 
 
-def shrink(trials: Trials, model: Model, values: Arrays) -> tuple[Arrays, Prior]:
-    """Empirical Bayes: the prior is fitted to the group by Laplace's method."""
-    objective, points = partial(log_likelihood, trials, model), as_points(model.ranges, values, 4)
-    prior = Prior(np.median(points, 0), np.full(points.shape[-1], 4.0))
-    for _ in range(_ROUNDS):
-        points, covariance = _laplace(objective, prior, points)
-        prior = Prior(points.mean(0), points.var(0) + covariance.diagonal(0, 1, 2).mean(0))
-    return as_values(model.ranges, points), prior
+class Hill(NamedTuple):
+    """The centre and the covariance of each subject's posterior."""
+
+    centre: np.ndarray
+    covariance: np.ndarray
 
 
-def _laplace(objective: Objective, prior: Prior, starts: np.ndarray) -> tuple[np.ndarray, ...]:
+@dataclass(frozen=True)
+class Samples:
+    """Points with the axes (subject, point, ...), drawn in rounds from Student t proposals."""
+
+    points: np.ndarray
+    log_likelihood: np.ndarray
+    rounds: tuple[tuple[int, Hill], ...]
+    log_drawn: np.ndarray  # how densely all rounds together cover each point's place
+    shifts: np.ndarray  # of each subject's Sobol points, so that their errors do not add up
+
+    def log_evidence(self, prior: Prior) -> np.ndarray:
+        return logsumexp(self._log_weights(prior), axis=-1)
+
+    def weights(self, prior: Prior) -> np.ndarray:
+        return softmax(self._log_weights(prior), -1)
+
+    def _log_weights(self, prior: Prior) -> np.ndarray:
+        return self.log_likelihood + prior.log_density(self.points) - self.log_drawn
+
+    def quantiles(self, prior: Prior, shares: np.ndarray | list[float]) -> np.ndarray:
+        """With the axes (share, subject, parameter)."""
+        found = np.empty((len(shares), *self.points[:, 0].shape))
+        for who, weights in enumerate(self.weights(prior)):
+            for axis, points in enumerate(self.points[who].T):
+                order = points.argsort()
+                below = weights[order].cumsum() - weights[order] / 2
+                found[:, who, axis] = np.interp(shares, below, points[order])
+        return found
+
+    def hill(self, prior: Prior) -> Hill:
+        weights = self.weights(prior)
+        centre = np.einsum("sp,spi->si", weights, self.points)
+        away = self.points - centre[:, None]
+        scatter = (weights[..., None] * away).transpose(0, 2, 1) @ away
+        # With few effective points, the scatter alone could collapse.
+        doubt = np.minimum(centre.shape[-1] * (weights**2).sum(-1), 1)[:, None, None]
+        return Hill(centre, scatter + doubt * self.rounds[-1][1].covariance)
+
+    def extended(self, objective: Objective, hill: Hill, count: int) -> "Samples":
+        """With one more round."""
+        sobol = scipy.stats.qmc.Sobol(hill.centre.shape[-1] + 1, seed=len(self.rounds))
+        uniform = (sobol.random(count) + self.shifts[:, None]) % 1
+        stretch = (_DEGREES / scipy.special.chdtri(_DEGREES, uniform[..., -1:])) ** 0.5
+        root = np.linalg.cholesky(hill.covariance).transpose(0, 2, 1)
+        new = hill.centre[:, None] + ndtri(uniform[..., :-1]) * stretch @ root
+        points, earlier = np.hstack([self.points, new]), np.full(new.shape[:2], -np.inf)
+        for n_drawn, other in self.rounds:
+            earlier = np.logaddexp(earlier, np.log(n_drawn) + _log_student(new, other))
+        latest = np.log(count) + _log_student(points, hill)
+        return Samples(
+            points,
+            np.hstack([self.log_likelihood, objective(np.arange(len(new)), new)]),
+            (*self.rounds, (count, hill)),
+            np.logaddexp(np.hstack([self.log_drawn, earlier]), latest),
+            self.shifts,
+        )
+
+
+def sample(
+    objective: Objective, prior: Prior, starts: np.ndarray, count: int, seeds: list[int]
+) -> Samples:
+    """One round covers the prior, one the posterior's peak, and two the posterior as it is known.
+
+    `count` is a power of two, and there is one of the `seeds` for each subject.
+    """
+    hill = laplace(objective, prior, starts)
+    nothing = np.empty((len(starts), 0))
+    shifts = np.array([np.random.default_rng(x).random(starts.shape[-1] + 1) for x in seeds])
+    samples = Samples(starts[:, None][:, :0], nothing, (), nothing, shifts)
+    wide = Hill(0 * hill.centre + prior.mean, 0 * hill.covariance + np.diag(prior.variance))
+    samples = samples.extended(objective, wide, count // 8).extended(objective, hill, count // 8)
+    for size in (count // 4, count // 2):
+        samples = samples.extended(objective, samples.hill(prior), size)
+    return samples
+
+
+def laplace(objective: Objective, prior: Prior, starts: np.ndarray) -> Hill:
     """The posterior's peak, and the covariance that its curvature implies."""
     everyone, n, step = np.arange(len(starts)), starts.shape[-1], 0.05
-    peak = climb(lambda who, x: objective(who, x) + prior.log_density(x), everyone, starts, 1e-3)[0]
+    peak = climb(lambda who, x: objective(who, x) + prior.log_density(x), everyone, starts, 0.03)[0]
     unit, signs = step * np.eye(n), ((1, 1), (-1, -1), (1, -1), (-1, 1))
     corners = np.reshape([a * unit[:, None] + b * unit for a, b in signs], (-1, n))
     distinct, index = np.unique(corners + 0.0, axis=0, return_inverse=True)
@@ -57,68 +124,14 @@ def _laplace(objective: Objective, prior: Prior, starts: np.ndarray) -> tuple[np
     # Where the likelihood curves the wrong way, it says nothing, and the prior's width holds.
     strengths, axes = np.linalg.eigh(curvature)
     precision = (axes * strengths.clip(0, 1e8)[:, None]) @ axes.transpose(0, 2, 1)
-    return peak, np.linalg.inv(precision + np.diag(1 / prior.variance))
+    return Hill(peak, np.linalg.inv(precision + np.diag(1 / prior.variance)))
 
 
-class Samples(NamedTuple):
-    """Weighted points, with the axes (subject, point, ...)."""
-
-    points: np.ndarray
-    log_likelihood: np.ndarray
-    log_weight: np.ndarray
-
-    def log_evidence(self) -> np.ndarray:
-        return logsumexp(self.log_weight, axis=-1)
-
-    def medians(self) -> np.ndarray:
-        order, weight = self.points.argsort(1), softmax(self.log_weight, -1)[..., None]
-        below = np.take_along_axis(weight, order, 1).cumsum(1)
-        middle = np.take_along_axis(order, (below < 0.5).sum(1, keepdims=True), 1)
-        return np.take_along_axis(self.points, middle, 1)[:, 0]
-
-
-def sample(trials: Trials, model: Model, values: Arrays) -> Samples:
-    """Adaptive importance sampling under the wide prior. Its Sobol points need no seed.
-
-    One round covers the prior, one the posterior's peak, and each later one the posterior as it is
-    then known.
-    """
-    prior, objective = wide_prior(model), partial(log_likelihood, trials, model)
-    everyone, n = np.arange(len(trials.subjects)), len(model.ranges)
-    mean, covariance = _laplace(objective, prior, as_points(model.ranges, values, 3))
-    sobol = scipy.stats.qmc.Sobol(n + 1, seed=0)
-    size = 32 * 2 ** int(np.ceil(np.log2(min(n, 8))))
-    proposals = [(0 * mean + prior.mean, 0 * covariance + np.diag(prior.variance))]
-    proposals.append((mean, covariance))
-    points, heights = np.empty((len(everyone), 0, n)), np.empty((len(everyone), 0))
-    counts = [size // 4, size // 2, size // 4 * 5, size * 2]
-    for number, uniform in enumerate(np.split(sobol.random(4 * size), np.cumsum(counts[:-1]))):
-        stretch = (_DEGREES / scipy.special.chdtri(_DEGREES, uniform[:, -1:])) ** 0.5
-        centre, root = proposals[number][0], np.linalg.cholesky(proposals[number][1])
-        new = centre[:, None] + ndtri(uniform[:, :-1]) * stretch @ root.transpose(0, 2, 1)
-        points = np.concatenate([points, new], 1)
-        heights = np.concatenate([heights, objective(everyone, new)], 1)
-        # Each point is weighed as if it were drawn from the mixture of all rounds so far.
-        drawn = [
-            np.log(k) + _log_student(points, *x) for k, x in zip(counts, proposals, strict=False)
-        ]
-        log_weight = heights + prior.log_density(points) - logsumexp(drawn[: number + 1], axis=0)
-        weight = softmax(log_weight, -1)
-        if number:
-            mean = np.einsum("sp,spi->si", weight, points)
-            away = points - mean[:, None]
-            scatter = np.einsum("sp,spi,spj->sij", weight, away, away)
-            # With few effective points, the scatter alone could collapse.
-            doubt = np.minimum(n * (weight**2).sum(-1), 1)[:, None, None]
-            proposals.append((mean, scatter + doubt * covariance))
-    return Samples(points, heights, log_weight)
-
-
-def _log_student(points: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    away, n = points - centre[:, None], points.shape[-1]
-    distance = (away @ np.linalg.inv(scale) * away).sum(-1)
+def _log_student(points: np.ndarray, hill: Hill) -> np.ndarray:
+    away, n = points - hill.centre[:, None], points.shape[-1]
+    distance = (away @ np.linalg.inv(hill.covariance) * away).sum(-1)
     constant = (
         gammaln((_DEGREES + n) / 2) - gammaln(_DEGREES / 2) - n / 2 * np.log(_DEGREES * np.pi)
     )
-    volume = np.linalg.slogdet(scale)[1][:, None] / 2
+    volume = np.linalg.slogdet(hill.covariance)[1][:, None] / 2
     return constant - volume - (_DEGREES + n) / 2 * np.log1p(distance / _DEGREES)

@@ -13,7 +13,6 @@ from pwrl.experiments.fitting.blocks import learn_along, scatter, stack_blocks, 
 from pwrl.experiments.fitting.choices import choice_model, log_odds
 from pwrl.experiments.running.conditions import mean_with_margin
 from pwrl.experiments.tables.trials import Trials
-from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.settings import Settings
 from pwrl.learners.updates import posterior
 
@@ -24,7 +23,7 @@ def source_of_rewards(learners: Sequence[Settings]) -> Settings:
     """The learner whose reward model admits the least, so that all can learn from its draws."""
 
     def breadth(settings: Settings) -> tuple[bool, bool, float, float]:
-        model = get_reward_model(settings.reward_model)
+        model = settings.rewards
         return model.quantile is None, not model.discrete, -model.bounds[0], model.bounds[1]
 
     return min(learners, key=breadth)
@@ -35,7 +34,7 @@ class Simulator:
 
     def __init__(self, trials: Trials, settings: Settings, seed: int) -> None:
         self._trials, self._streams = trials, Streams(seed)
-        self._quantile = get_reward_model(settings.reward_model).quantile
+        self._quantile = settings.rewards.quantile
         self._means, self._variance = _contingencies(trials, settings)
 
     def subjects(self, settings: Settings, values: Arrays) -> Trials:
@@ -71,11 +70,8 @@ class Simulator:
             self._streams.uniform(f"{settings.rule} times", [0], everything)[0],
             {name: x[trials.subject] for name, x in values.items()},
         )
-        if trials.rt is not None and times is not None:
-            times[np.isnan(trials.rt)] = np.nan
-        return replace(
-            trials, action=results["action"].astype(int), reward=results["reward"], rt=times
-        )
+        drawn = replace(trials, action=results["action"].astype(int), reward=results["reward"])
+        return drawn if times is None else _with_times(drawn, times)
 
     def _better(self) -> np.ndarray:
         trials = self._trials
@@ -125,13 +121,26 @@ class Simulator:
         return mean_with_margin(curve(trials), "who", "observed").assign(predicted=predicted)
 
 
+def _with_times(trials: Trials, times: np.ndarray) -> Trials:
+    """The trials with other times, of which they lose some in the way that they lost their own."""
+    assert trials.rt is not None
+    is_kept = ~np.isnan(trials.rt) if trials.late is None else trials.offered.sum(-1) == 2
+    if trials.deadline is None:
+        return replace(trials, rt=np.where(is_kept, times, np.nan))
+    is_late = is_kept & (times > trials.deadline)
+    late = trials.total(1.0 * is_late) / trials.total(1.0 * (is_kept & ~is_late)).clip(1)
+    return replace(
+        trials, rt=np.where(is_kept & ~is_late, times, np.nan), late=late[trials.subject]
+    )
+
+
 def _contingencies(trials: Trials, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
     """Mean rewards by (block, action, state) and their variance, by expectation-maximisation.
 
     A table does not say what an untaken action would have paid. Each mean starts from one
     imagined trial at the table's mean reward, which also stands in for an untried action.
     """
-    log_density = get_reward_model(settings.reward_model).log_density
+    log_density = settings.rewards.log_density
     shape = (trials.block.max() + 1, len(trials.actions), len(trials.states))
     seen = trials.only(np.flatnonzero(trials.feedback))
     taken, reward, weight = (seen.block, seen.action), seen.reward[:, None], seen.prior

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,11 +20,11 @@ from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, OperatingRangeError
+from pwrl.experiments.fitting.assumptions import describe, settings_for
 from pwrl.experiments.fitting.blocks import (
     Blocks,
     learn_all,
     scatter,
-    settings_for,
     stack_blocks,
     with_values,
 )
@@ -38,6 +38,7 @@ from pwrl.experiments.tables.reading import read_trials
 from pwrl.experiments.tables.sheet import with_numbers
 from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.parameters import Learner, as_learner
+from pwrl.learners.settings import Settings
 
 _log = logging.getLogger("pwrl")
 
@@ -139,26 +140,33 @@ def replay_trials(
     fitted = None if fits is None else Fitted(fits, learner)
     learner = fitted.learner if fitted else as_learner(learner)
     columns = fitted.columns(columns) if fitted else columns
-    trials = read_trials(table, columns, learner.reward_model or "normal", replayer.choose)
-    settings, values = (
-        settings_for(learner, trials),
-        fitted.values(trials.subjects) if fitted else {},
-    )
+    model = None if fitted else learner.reward_model  # some of a fit's rows may show one outcome
+    trials = read_trials(table, columns, model, replayer.choose)
+    settings = settings_for(learner, trials, fitted.outcomes if fitted else None)
+    values = fitted.values(trials.subjects) if fitted else {}
+    _log.info(f"Replaying {settings.rule} with {describe(settings, 'v0' in values)}.")
 
     with progress_bar(len(trials.reward), replayer.engine, "trial", progress) as bar:
         if replayer.engine == "algorithm":
             results = learn_all(trials, settings, values, bar.update)
         else:
-            own = with_values(settings, values)
             beta = replayer.beta or values.get("beta") if replayer.choose else None
             if replayer.choose and beta is None:
                 raise InputError("The circuit needs a beta to choose by. Give --beta or --fits.")
+            # The circuits know Bernoulli rewards only as 0 and 1.
+            low, unit = settings.outcomes[0], settings.outcomes[1] - settings.outcomes[0]
+            own = _recoded(with_values(settings, values), low, unit)
             setting = Setting(
-                learner=vars(own), chooses=replayer.choose, is_led=replayer.choose, beta=beta
+                learner=vars(own),
+                chooses=replayer.choose,
+                is_led=replayer.choose,
+                beta=None if beta is None else beta * unit,
             )
-            results = _through_circuit(
-                trials, setting, replayer, count_workers(workers), bar.update
-            )
+            coded = replace(trials, reward=(trials.reward - low) / unit)
+            results = _through_circuit(coded, setting, replayer, count_workers(workers), bar.update)
+            results["q"] = low + unit * results["q"]
+            if "variance" in results:
+                results["variance"] *= unit**2
 
     added = {
         f"{name.replace('prior', 'carried_prior')}_{state}": values
@@ -173,6 +181,20 @@ def replay_trials(
             np.nan_to_num(taken, nan=-1).astype(int)
         ]
     return trials, added
+
+
+def _recoded(settings: Settings, low: float, unit: float) -> Settings:
+    """The same learner, for rewards that are counted in a `unit` from `low`."""
+    least, most = settings.value_range
+    return replace(
+        settings,
+        q0=(settings.q0 - low) / unit,
+        v0=settings.v0 / unit**2,
+        variance_floor=settings.variance_floor / unit**2,
+        value_range=((least - low) / unit, (most - low) / unit),
+        reward_unit=settings.reward_unit / unit,
+        outcomes=(0.0, 1.0),
+    )
 
 
 def _through_circuit(

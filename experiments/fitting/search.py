@@ -1,156 +1,184 @@
-"""Find each subject's likeliest parameters.
+"""Find each subject's likeliest parameters, all subjects side by side.
 
-Learning rates have several optima, so the peaks of a grid are climbed, all subjects side by side.
+The likelihood has several hills along the parameters of learning. So those are screened over their
+whole ranges, each at its best beta, and the highest hills are climbed with all parameters free.
 """
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy  # its slower modules load when first used
-from scipy.special import logit
 
 from pwrl._designs import Arrays
 from pwrl.experiments.fitting.choices import choice_model
-from pwrl.experiments.fitting.likelihood import Model, log_likelihood, profile
-from pwrl.experiments.fitting.ranges import EDGE, as_points, as_values, usual
+from pwrl.experiments.fitting.climbing import climb
+from pwrl.experiments.fitting.likelihood import Model, log_likelihood, with_best_beta
+from pwrl.experiments.fitting.ranges import EDGE, as_points, as_values, usual_point
 from pwrl.experiments.tables.trials import Trials
 
-# Dense near 1, where a value's distance from 0 or 1 decides its likelihood at every scale.
-_ALPHAS = np.concatenate(
-    [np.geomspace(0.0013, 0.08, 10), np.linspace(0.1, 0.9, 33), 1 - np.geomspace(0.08, 1e-6, 21)]
+# How a screen's points lie along an axis: logits, by the share of the points below them. Rates
+# reach closer to 1, where a value's distance from an outcome decides its likelihood at every scale.
+_OF_RATES = (
+    (0, 0.02, 0.04, 0.25, 0.72, 0.88, 0.98, 1),
+    (-EDGE, -EDGE, -7, -2.4, 2.2, 6, EDGE, EDGE),
 )
-_RATES = ("alpha", "alpha_unrewarded")
-_PEAKS = 3
-_SCREENED, _STARTS = 64, 3
-_INSIDE = 4.0  # a logit that is off the bounds, where there is no slope to climb
-_NUDGE, _FLAT, _LONGEST_STEP, _MOST_STEPS = 1e-6, 1e-4, 2.0, 100
-
-# Of some subjects and their points, with the axes (subject, point, parameter)
-Objective = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-
-def maximise(trials: Trials, model: Model) -> Arrays:
-    """Each subject's parameters."""
-    if not model.ranges:
-        return {}
-    objective, (who, starts) = partial(log_likelihood, trials, model), _starts(trials, model)
-    peaks, heights = climb(objective, who, starts)
-    best = _leaders(who, heights)
-    return as_values(model.ranges, _to_bounds(objective, peaks[best], heights[best]))
+_OF_OTHERS = (
+    (0, 0.04, 0.08, 0.25, 0.75, 0.92, 0.96, 1),
+    (-EDGE, -EDGE, -5, -1.6, 1.6, 5, EDGE, EDGE),
+)
+_SCREENED = (1, 64, 256, 512, 1024)  # by the number of parameters of learning
+_HILLS = 4  # that are climbed of each screen
+_HOPELESS = 5.0  # how far a hill's highest known point can lie below the best
+_INSIDE = 5.0  # a logit that is off the bounds, where there is no slope to climb
+_ZOOMS = 3
 
 
-def _starts(trials: Trials, model: Model) -> tuple[np.ndarray, np.ndarray]:
-    """Points to climb from, and whose each is."""
-    ranges, everyone = model.ranges, np.arange(len(trials.subjects))
-    guess = {name: np.full(len(everyone), x) for name, x in usual(ranges).items()}
-    guess |= choice_model(trials).guess(trials)
-    if (settings := model.settings) is None:
-        return everyone, as_points(ranges, guess, _INSIDE)
-    given = {"q0": settings.q0.mean(), "persistence": settings.persistence} | settings.parameters
-    guess |= {name: np.full(len(everyone), x) for name, x in given.items() if name in ranges}
+class Survey(NamedTuple):
+    """Points whose log likelihood is known, with the axes (subject, point, ...)."""
 
-    who, peaks = _peaks_of_rates(trials, model)
-    points = as_points(ranges, {name: x[who] for name, x in guess.items()} | peaks)
-    is_rate = np.isin(list(ranges), _RATES)
-    starts = [(who, np.where(is_rate, points, points.clip(-_INSIDE - 2, _INSIDE + 2)))]
-    if len(ranges) > len(peaks):  # the other parameters can move the peaks, or make new ones
-        spread = logit(scipy.stats.qmc.Sobol(len(ranges), seed=0).random(_SCREENED))
-        screened = as_values(ranges, np.broadcast_to(spread, (len(everyone), *spread.shape)))
-        screened["beta"], height = profile(trials, model, screened)
-        of_choice = ranges.keys() & {"stickiness", *choice_model(trials).ranges(trials)}
-        screened |= {name: guess[name][:, None] for name in of_choice}
-        best = np.argsort(-height)[:, :_STARTS, None]
-        others = np.take_along_axis(as_points(ranges, screened, _INSIDE), best, 1)
-        starts.append((everyone.repeat(_STARTS), np.concatenate(others)))
-    return np.concatenate([x for x, _ in starts]), np.concatenate([x for _, x in starts])
+    points: np.ndarray
+    heights: np.ndarray
+
+    @property
+    def peak(self) -> np.ndarray:
+        return self.points[np.arange(len(self.points)), self.heights.argmax(-1)]
+
+    @property
+    def top(self) -> np.ndarray:
+        return self.heights.max(-1)
+
+    def plus(self, points: np.ndarray, heights: np.ndarray) -> "Survey":
+        return Survey(np.hstack([self.points, points]), np.hstack([self.heights, heights]))
 
 
-def _peaks_of_rates(trials: Trials, model: Model) -> tuple[np.ndarray, Arrays]:
-    names = [name for name in _RATES if name in model.ranges]
-    axis, n_subjects = _ALPHAS[:: 1 if len(names) == 1 else 3], len(trials.subjects)
-    grid = np.transpose(list(product(axis, repeat=len(names))))
-    values = {name: np.tile(x, (n_subjects, 1)) for name, x in zip(names, grid, strict=True)}
-    values["beta"], height = profile(trials, model, values)
-    surface = height.reshape(n_subjects, *[len(axis)] * len(names))
-    is_peak = surface == scipy.ndimage.maximum_filter(surface, (1, *[3] * len(names)))
-    depth = np.where(is_peak.reshape(height.shape), -height, np.inf)
-    ranking = np.argsort(depth, kind="stable")[:, :_PEAKS]
-    who, rank = np.nonzero(np.isfinite(np.take_along_axis(depth, ranking, -1)))
-    return who, {name: x[who, ranking[who, rank]] for name, x in values.items()}
+def search(trials: Trials, model: Model, known: dict[tuple, Survey] | None = None) -> Survey:
+    """The search starts from the peak of each simpler model, so none of those can be better.
 
-
-def climb(
-    objective: Objective, who: np.ndarray, starts: np.ndarray, flat: float = _FLAT
-) -> tuple[np.ndarray, ...]:
-    """The BFGS method from every start at once, as many points cost little more than one.
-
-    It returns the peaks, where no slope is above `flat`, and their heights.
+    `known` has the searches of simpler models that were made before.
     """
-    identity = np.eye(starts.shape[-1])
-    nudges = _NUDGE * np.eye(len(identity) + 1, len(identity), -1)
+    known = {} if known is None else known
+    if tuple(model.ranges) in known:
+        return known[tuple(model.ranges)]
+    starts = []
+    for simpler, neutral in _simpler_models(trials, model):
+        values = as_values(simpler.ranges, search(trials, simpler, known).peak)
+        if "alpha" in values:
+            neutral = neutral | {"alpha_unrewarded": values["alpha"]}
+        starts.append(as_points(model.ranges, neutral | values))
+    usual = np.tile(usual_point(model.ranges), (len(trials.subjects), 1))
+    known[tuple(model.ranges)] = search_from(trials, model, np.stack(starts or [usual], 1))
+    return known[tuple(model.ranges)]
 
-    def measure(searches: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        heights = objective(who[searches], points[:, None] + nudges)
-        slope = (heights[:, 1:] - heights[:, :1]) / _NUDGE
-        return heights[:, 0], np.where(points * np.sign(slope) >= EDGE, 0, slope)
 
-    peak, on = starts.copy(), np.arange(len(starts))
-    height, slope = measure(on, peak)
-    inverse = identity * 0.2 / np.abs(slope).max(-1).clip(0.2)[:, None, None]
-    reach = np.full(len(on), _LONGEST_STEP)
-    for _ in range(_MOST_STEPS):
-        on = on[~_is_futile(who, peak, height, slope)[on]]
-        on = on[(np.abs(slope[on]).max(-1) > flat) & (reach[on] > 10 * _NUDGE)]
-        if not len(on):
+def search_from(trials: Trials, model: Model, starts: np.ndarray) -> Survey:
+    """The best of each subject's `starts` lends the screen its parameters of choice."""
+    survey = Survey(starts, log_likelihood(trials, model, np.arange(len(starts)), starts))
+    if "beta" in model.ranges:
+        survey = _screen(trials, model, survey)
+    if guesses := choice_model(trials).guesses(trials):
+        values = as_values(model.ranges, survey.peak)
+        points = np.stack([as_points(model.ranges, values | guess) for guess in guesses], 1)
+        survey = survey.plus(*_climb_from(trials, model, points, np.ones(points.shape[:2], bool)))
+    return _zoom(trials, model, survey) if model.of_learning else survey
+
+
+def _simpler_models(trials: Trials, model: Model) -> list[tuple[Model, dict[str, Any]]]:
+    """Each model with one parameter less, and the values at which this one is the same."""
+    if (settings := model.settings) is None:
+        return []
+    neutral = {
+        "alpha_unrewarded": np.nan,  # it is each subject's alpha
+        "q0": settings.q0.mean(),
+        "v0": settings.v0,
+        "persistence": settings.persistence,
+        "stickiness": 0.0,
+        **settings.parameters,
+    }
+    simpler = []
+    for name in filter(neutral.__contains__, model.ranges):
+        ranges = {other: x for other, x in model.ranges.items() if other != name}
+        simpler.append((replace(model, ranges=ranges), neutral))
+    if not simpler and (of_times := choice_model(trials).ranges(trials)):
+        indifferent = np.zeros((len(trials.selected.cells), len(trials.actions)))
+        simpler.append((Model(of_times, fixed=indifferent), {"alpha": 0.2, "beta": 0.0}))
+    return simpler
+
+
+def _screen(trials: Trials, model: Model, survey: Survey) -> Survey:
+    names = model.of_learning
+    cube = _cube(len(names), _SCREENED[min(len(names), len(_SCREENED) - 1)])
+    points = survey.peak[:, None].repeat(len(cube), 1)
+    for axis, name in enumerate(names):
+        spacing = _OF_RATES if name in ("alpha", "alpha_unrewarded") else _OF_OTHERS
+        points[..., axis] = np.interp(cube[:, axis], *spacing)
+    screen = Survey(*with_best_beta(trials, model, np.arange(len(points)), points))
+    hills, is_real = _hills(screen, cube, screen.top - _HOPELESS)
+    starts = np.hstack([hills, survey.peak[:, None]])
+    is_real = np.column_stack([is_real, survey.top > screen.top - _HOPELESS])
+    return survey.plus(*screen).plus(*_climb_from(trials, model, starts, is_real))
+
+
+def _zoom(trials: Trials, model: Model, survey: Survey) -> Survey:
+    """Look round each peak at several scales, for a hill that is too narrow for the screen."""
+    n = len(model.of_learning)
+    cube = np.vstack([np.zeros(n), _cube(n, 32 * n) - 0.5])
+    offsets = np.pad(6 * cube * np.abs(2 * cube), [(0, 0), (0, len(model.ranges) - n)])
+    who = np.arange(len(trials.subjects))
+    for _ in range(_ZOOMS):
+        points = survey.peak[:, None].repeat(len(cube), 1)
+        near = Survey(points, np.full(points.shape[:2], -np.inf))
+        moved = (points[who] + offsets).clip(-EDGE, EDGE)
+        near.points[who], near.heights[who] = with_best_beta(trials, model, who, moved)
+        near.heights[:, 0] = before = survey.top
+        near.points[:, 0] = survey.peak
+        hills, is_real = _hills(near, cube, before - 0.5)
+        is_real &= (hills != near.points[:, :1]).any(-1)
+        survey = survey.plus(*near).plus(*_climb_from(trials, model, hills, is_real))
+        if not len(who := np.flatnonzero(survey.top > before + 0.005)):
             break
-        step = np.einsum("nij,nj->ni", inverse[on], slope[on])
-        length = np.abs(step).max(-1).clip(1e-300)
-        step *= np.minimum(reach[on] / length, 1)[:, None]
-        step = (peak[on] + step).clip(-EDGE, EDGE) - peak[on]
-        new_height, new_slope = measure(on, peak[on] + step)
-        rose = new_height > height[on]
-        inverse[on] = _bfgs(inverse[on], step, slope[on] - new_slope, rose)
-        shorter = np.minimum(reach[on], length) / 4
-        reach[on] = np.where(rose, np.minimum(4 * reach[on], _LONGEST_STEP), shorter)
-        peak[on[rose]] += step[rose]
-        height[on[rose]], slope[on[rose]] = new_height[rose], new_slope[rose]
-    return peak, height
+    return survey
 
 
-def _leaders(who: np.ndarray, height: np.ndarray) -> np.ndarray:
-    """Each subject's highest search."""
-    ranking = np.lexsort((-height, who))
-    return ranking[np.unique(who[ranking], return_index=True)[1]]
+def _cube(n_axes: int, count: int) -> np.ndarray:
+    """Points that fill the unit cube evenly."""
+    if n_axes < 2:
+        return np.linspace(0, 1, count)[:, None]
+    return scipy.stats.qmc.Sobol(n_axes, seed=0).random(2 ** int(np.log2(count)))
 
 
-def _is_futile(
-    who: np.ndarray, peak: np.ndarray, height: np.ndarray, slope: np.ndarray
-) -> np.ndarray:
-    """Whether a search follows the subject's highest one, or is too far below to catch it."""
-    leader = _leaders(who, height)[who]
-    follows = np.abs(peak - peak[leader]).max(-1) < 0.3
-    is_hopeless = height + 0.5 + 2 * _LONGEST_STEP * np.abs(slope).sum(-1) < height[leader]
-    return (leader != np.arange(len(who))) & (follows | is_hopeless)
+def _hills(screen: Survey, cube: np.ndarray, lowest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The highest points that no neighbour in the `cube` beats, and which are no padding."""
+    nearest = scipy.spatial.KDTree(cube).query(cube, range(1, 2 * cube.shape[1] + 2))[1]
+    # Of a level stretch, as at a beta of 0, only one point should count.
+    heights = screen.heights.round(6) + 1e-9 * np.arange(len(cube)) / len(cube)
+    is_hill = (heights[..., None] >= heights[:, nearest.clip(max=len(cube) - 1)]).all(-1)
+    is_hill &= heights > lowest[:, None]
+    best = np.argsort(np.where(is_hill, -heights, np.inf))[:, :_HILLS]
+    points = np.take_along_axis(screen.points, best[..., None], 1)
+    return points, np.take_along_axis(is_hill, best, 1)
 
 
-def _bfgs(inverse: np.ndarray, step: np.ndarray, fall: np.ndarray, rose: np.ndarray) -> np.ndarray:
-    """Update the inverse curvature, given how the slope fell over a step."""
-    bend = (step * fall).sum(-1)[:, None, None]
-    is_concave = (bend > 1e-14) & (bend < 1e10)
-    bend = np.where(is_concave, bend, np.inf)
-    shear = np.eye(step.shape[-1]) - step[:, :, None] * fall[:, None] / bend
-    updated = shear @ inverse @ shear.transpose(0, 2, 1) + step[:, :, None] * step[:, None] / bend
-    return np.where(is_concave | ~rose[:, None, None], updated, 3 * inverse)
+def _climb_from(trials: Trials, model: Model, starts: np.ndarray, is_real: np.ndarray) -> Survey:
+    is_rate = np.isin(list(model.ranges), ("alpha", "alpha_unrewarded"))
+    peaks = starts.clip(-_INSIDE - 2 * is_rate, np.where(is_rate, EDGE, _INSIDE))
+    heights = np.full(is_real.shape, -np.inf)
+    if is_real.any():
+        objective, who = partial(log_likelihood, trials, model), np.nonzero(is_real)[0]
+        peaks[is_real], heights[is_real] = climb(objective, who, peaks[is_real])
+    return Survey(peaks, heights)
 
 
-def _to_bounds(objective: Objective, points: np.ndarray, height: np.ndarray) -> np.ndarray:
-    """A logit never reaches a bound, so try the bound for each parameter that is near one."""
+def best_values(trials: Trials, model: Model, survey: Survey) -> Arrays:
+    """Each subject's parameters at the top of the hill that has the survey's highest point."""
+    objective, everyone = partial(log_likelihood, trials, model), np.arange(len(trials.subjects))
+    points, height = climb(objective, everyone, survey.peak)
+    # A logit never reaches a bound, so try the bound for each parameter that is near one.
     for axis in range(points.shape[-1]):
-        if len(who := np.flatnonzero(np.abs(points[:, axis]) > _INSIDE)):
+        if len(who := np.flatnonzero(np.abs(points[:, axis]) > _INSIDE - 1)):
             moved = points[who]
             moved[:, axis] *= np.inf
             is_as_good = objective(who, moved[:, None])[:, 0] >= height[who] - 1e-6
             points[who[is_as_good]] = moved[is_as_good]
-    return points
+    return as_values(model.ranges, points)

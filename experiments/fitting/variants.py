@@ -8,19 +8,19 @@ import numpy as np
 
 from pwrl._fields import check_instance, field_names
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.fitting.blocks import settings_for
+from pwrl.experiments.fitting.assumptions import filled_in, settings_for, spread_of_rewards
+from pwrl.experiments.fitting.blocks import learn_all
 from pwrl.experiments.fitting.choices import choice_model
 from pwrl.experiments.fitting.likelihood import Model
 from pwrl.experiments.fitting.ranges import Range, Ranges
 from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.parameters import Learner
-from pwrl.learners.rewards import get_reward_model
 from pwrl.learners.rules import RULES
 from pwrl.learners.settings import Settings
 
 _RATE = Range(0.001, 1.0)
-FREEABLE = ("alpha_unrewarded", "q0", "stickiness", "persistence")
-_MODIFIERS = ("tied", "separate-rates", "q0", "stickiness", "persistence")
+FREEABLE = ("alpha_unrewarded", "q0", "v0", "stickiness", "persistence")
+_MODIFIERS = ("tied", "separate-rates", "q0", "v0", "stickiness", "persistence")
 # The one leaves the values' range, and the other has no alpha.
 _UNFITTABLE = ("online-em", "bayesian-q")
 _STRONGEST_BETA = 50.0  # for rewards of 0 and 1
@@ -44,8 +44,9 @@ def make_variants(
     learners: Learners, template: Learner, free: Sequence[str], trials: Trials
 ) -> dict[str, Variant]:
     """Read each learner: a `Learner`, or text such as "pwrl+tied" or "mine=pwrl+q0"."""
-    for name in set(free) - set(FREEABLE):
-        raise unknown("parameter to free:", name, FREEABLE)
+    for name in free:
+        if name not in FREEABLE:
+            raise unknown("parameter to free:", name, FREEABLE)
     if isinstance(learners, Mapping):
         named = list(learners.items())
     else:
@@ -63,15 +64,13 @@ def make_variants(
         learner, own = (
             _from_text(given, template) if isinstance(given, str) else _from_value(given, template)
         )
-        settings = settings_for(learner, trials)
-        variants[str(name)] = Variant(learner, settings, _ranges(settings, {*free, *own}, trials))
-    if len({variant.learner.reward_model for variant in variants.values()}) > 1:
-        for variant in variants.values():
-            if not get_reward_model(variant.settings.reward_model).admits(trials.shown, True).all():
-                raise InputError(
-                    f"The table's rewards are not {variant.settings.reward_model}. Use another "
-                    "model."
-                )
+        settings, freed = settings_for(learner, trials), {*free, *own}
+        if (learner.v0 is None or "v0" in freed) and _heeds_v0(settings, freed, trials):
+            freed.add("v0")
+        else:
+            freed.discard("v0")
+        ranges = _ranges(settings, freed, trials)
+        variants[str(name)] = Variant(filled_in(learner, trials), settings, ranges)
     return variants
 
 
@@ -96,25 +95,34 @@ def _from_value(learner: Learner, template: Learner) -> tuple[Learner, list[str]
     return replace(base, **own), ["alpha_unrewarded"] * (learner.alpha_unrewarded is not None)
 
 
+def _heeds_v0(settings: Settings, free: set[str], trials: Trials) -> bool:
+    """Whether the noise that a learner assumes bears on its choices, as PWRL's does."""
+    if "persistence" in free:
+        settings = replace(settings, persistence=0.5)
+    one, other = (
+        learn_all(trials, replace(settings, v0=factor * settings.v0), {})["value"]
+        for factor in (1, 0.3)
+    )
+    return bool(np.abs(one - other).max() > 1e-9 * spread_of_rewards(trials))
+
+
 def _ranges(settings: Settings, free: set[str], trials: Trials) -> Ranges:
     if "q0" in free and settings.tied:
         raise InputError("Tied values start at the rewards' midpoint, so q0 cannot be free too.")
     if "persistence" in free and len(trials.states) < 2:
         raise InputError("With one state there is no belief to persist. Leave `persistence` out.")
-    rewards, (low, high) = np.unique(trials.shown), settings.value_range
-    # Beta has the inverse unit of the rewards, so its bound follows their spread.
-    spread = np.ptp(rewards) if len(rewards) <= 2 else 2 * trials.shown.std()
-    spread = float(spread or np.abs(rewards).max() or 1)
+    spread, (low, high) = spread_of_rewards(trials), settings.value_range
+    variance = (spread / 2) ** 2
     optional = {
         "alpha_unrewarded": _RATE,
         "q0": Range(low, high if high > low else high + spread),
-        "stickiness": Range(-_STICKIEST, _STICKIEST),
+        # The rewards' variance is the noise and the differences between the means together.
+        "v0": Range(variance / 50, 4 * variance, usual=variance / 2, is_logarithmic=True),
         "persistence": Range(0.0, 1.0),
     }
-    chosen = {name: x for name, x in optional.items() if name in free}
-    own = {name: Range(*numbers[1:]) for name, numbers in RULES[settings.rule].parameters.items()}
-    of_choice = choice_model(trials).ranges(trials)
-    for name in own.keys() & {*chosen, *of_choice}:
-        raise InputError(f"This fit has another use for {name!r}. Rename the rule's parameter.")
-    beta = Range(0.0, _STRONGEST_BETA / spread, usual=_STRONGEST_BETA / spread / 10)
-    return {"alpha": _RATE, **chosen, **own, "beta": beta, **of_choice}
+    ranges = {"alpha": _RATE} | {name: x for name, x in optional.items() if name in free}
+    ranges |= {name: Range(*x[1:]) for name, x in RULES[settings.rule].parameters.items()}
+    if "stickiness" in free:
+        ranges["stickiness"] = Range(-_STICKIEST, _STICKIEST)
+    ranges["beta"] = Range(0.0, _STRONGEST_BETA / spread, usual=_STRONGEST_BETA / spread / 10)
+    return ranges | choice_model(trials).ranges(trials)

@@ -1,6 +1,5 @@
 """What was on offer on each trial, what was taken, how soon, and what came of it."""
 
-import logging
 import re
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pwrl.errors import InputError
-from pwrl.experiments.tables.columns import Columns
+from pwrl.experiments.tables.columns import Columns, missing_codes
 from pwrl.experiments.tables.labels import categories
-from pwrl.experiments.tables.sheet import Sheet, label, plain
+from pwrl.experiments.tables.sheet import Sheet, plain
 from pwrl.learners.rewards import get_reward_model
 
-_SLOWEST_MEDIAN = 30.0  # s; a slower one is surely in ms
-
-_log = logging.getLogger("pwrl")
+_TIME = r"(?:.*[._])?(?:rt|(?:reaction|response)_?time|latency)(?:[._].*)?"
 
 
 class Choices(NamedTuple):
@@ -44,6 +41,8 @@ def read_choices(sheet: Sheet, columns: Columns, name: str | None, to_fit: bool)
     else:
         action, actions = categories(sheet, name, listed, "actions", to_fit)
         offered = np.ones((n_trials, len(actions)), bool)
+        if not listed:
+            _refuse_coded_misses(sheet, columns, name, action, actions)
     if flags:
         offered = np.transpose([sheet.flags(x) for x in _by_action(flags, actions, "offered")])
     sheet.require(
@@ -52,6 +51,24 @@ def read_choices(sheet: Sheet, columns: Columns, name: str | None, to_fit: bool)
         "was not on offer. Correct it, or declare a code for a miss with --missing.",
     )
     return Choices(actions, action, offered, places)
+
+
+def _refuse_coded_misses(
+    sheet: Sheet, columns: Columns, name: str, action: np.ndarray, actions: list[str]
+) -> None:
+    """Beside two or more actions that have times, one that never has any may stand for a miss."""
+    headers = [x for x in sheet.cells.columns if re.fullmatch(_TIME, plain(x))]
+    for header in [columns.rt] if columns.rt else headers:
+        has_time = ~sheet.is_missing(header, codes=[0, -1, *missing_codes(columns, header)])
+        is_timed = np.bincount(action, has_time) > 0
+        if is_timed.sum() >= 2 and not is_timed.all():
+            code = actions[is_timed.argmin()]
+            sheet.require(
+                action != is_timed.argmin(),
+                name,
+                f"never has a time in {header!r}, so it may mark a miss. If so, give --missing "
+                f'"{name}={code}"; if it is an action, give --actions={",".join(actions)}.',
+            )
 
 
 def _named_offers(sheet: Sheet, columns: Columns) -> tuple[list[str], np.ndarray]:
@@ -85,17 +102,41 @@ def reward_columns(sheet: Sheet, columns: Columns) -> list[str]:
     return list(columns.rewards or numbered or [columns.reward])
 
 
+def _match_rewards(names: list[str], actions: list[str], are_listed: bool) -> list[str]:
+    """Columns in the actions' order: by the actions' names in their own, or else as given."""
+    if len(names) != len(actions):
+        return names
+
+    def mentions(name: str, action: str) -> bool:
+        return bool(re.search(rf"(?<![^\W_]){re.escape(plain(action))}(?![^\W_])", plain(name)))
+
+    for matches in (lambda name, action: plain(name) == plain(action), mentions):
+        found = [[name for name in names if matches(name, action)] for action in actions]
+        if all(len(x) == 1 for x in found) and len({x[0] for x in found}) == len(names):
+            return [x[0] for x in found]
+    if not (are_listed or all(map(str.isdigit, actions))):
+        raise InputError(
+            f"The columns {', '.join(names)} are not named after the actions "
+            f"{', '.join(actions)}. List the actions in the columns' order with --actions."
+        )
+    return names
+
+
 class Outcomes(NamedTuple):
     reward: np.ndarray  # without feedback, another trial's, which nothing learns from
     feedback: np.ndarray
     forgone: np.ndarray | None  # (trial, action), if all are shown; NaN for one that was not
 
 
-def read_outcomes(sheet: Sheet, columns: Columns, choices: Choices, reward_model: str) -> Outcomes:
+def read_outcomes(
+    sheet: Sheet, columns: Columns, choices: Choices, reward_model: str | None
+) -> Outcomes:
     names, everyone = reward_columns(sheet, columns), np.arange(len(sheet.cells))
     is_single = names == [columns.reward]
     if not (is_single or columns.rewards):
         names = _by_action(_numbered(sheet, "reward"), choices.actions, "reward")
+    elif not is_single and choices.places is None:
+        names = _match_rewards(names, choices.actions, bool(columns.actions))
     feedback = np.ones(len(everyone), bool)
     if columns.feedback:
         feedback = sheet.flags(columns.feedback, may_lack=True)
@@ -104,18 +145,22 @@ def read_outcomes(sheet: Sheet, columns: Columns, choices: Choices, reward_model
         sheet.require(is_plain, columns.feedback, "is missing beside an outcome. Write 0 or 1.")
     if not feedback.any():
         raise InputError("No trial has feedback, so nothing can be learned. Check --feedback.")
-    shown, model = replace(sheet, cells=sheet.cells[feedback]), get_reward_model(reward_model)
+    shown = sheet.rows(feedback)
     if not columns.feedback:
         shown.gap_remedy += " If no outcome was shown, say so with --feedback."
     table = np.full((len(everyone), len(names)), np.nan)
     for name, column in zip(names, table.T, strict=True):
-        column[feedback] = values = shown.numbers(name, may_lack=not is_single)
-        shown.require(
-            np.isnan(values) | model.admits(values, as_rewards=True),
-            name,
-            f"is no {reward_model} reward; those are {model.describe(as_rewards=True)}. Correct "
-            "it, or choose another reward model.",
-        )
+        column[feedback] = shown.numbers(name, may_lack=not is_single)
+    # Any two outcomes can be coded as 0 and 1.
+    if reward_model and not (reward_model == "bernoulli" and pd.Series(table.flat).nunique() == 2):
+        model = get_reward_model(reward_model)
+        for name, values in zip(names, table[feedback].T, strict=True):
+            shown.require(
+                np.isnan(values) | model.admits(values, as_rewards=True),
+                name,
+                f"is no {reward_model} reward; those are {model.describe(as_rewards=True)}. "
+                "Correct it, or choose another reward model.",
+            )
     forgone = None if is_single else _for_each_action(table, choices, bool(columns.rewards))
     reward = table[:, 0] if forgone is None else forgone[everyone, choices.action]
     if (lacks := feedback & np.isnan(reward)).any():
@@ -138,29 +183,3 @@ def _for_each_action(table: np.ndarray, choices: Choices, are_named: bool) -> np
     by_action, (row, column) = np.full(choices.offered.shape, np.nan), np.nonzero(places >= 0)
     by_action[row, places[row, column]] = table[row, column]
     return by_action
-
-
-def read_times(sheet: Sheet, columns: Columns, offered: np.ndarray) -> np.ndarray | None:
-    """Reaction times in s, with NaN where there is none or there was nothing to choose."""
-    if not (name := columns.rt):
-        return None
-    if (is_crowded := offered.sum(-1) > 2).any():
-        raise InputError(
-            f"{sheet.place(int(is_crowded.argmax()))} has more than two actions on offer, and a "
-            "diffusion decides between two. Name the two with --offered, correct any stray label, "
-            "or leave out --rt."
-        )
-    times = sheet.numbers(name, may_lack=True)
-    times[sheet.is_missing(name, codes=list(map(label, columns.missing)))] = np.nan
-    problem = "is no reaction time, as it is not above 0. If it marks a miss, give it to --missing."
-    sheet.require(~(times <= 0), name, problem)
-    if np.isnan(times).all():
-        raise InputError(f"Column {name!r} holds no time. Name another, or leave out --rt.")
-    if (median := np.nanmedian(times)) > _SLOWEST_MEDIAN:
-        raise InputError(
-            f"The times in {name!r} look like milliseconds, with a median of {median:g}. Give "
-            f'seconds: --derive "seconds=`{name}` / 1000" --rt seconds.'
-        )
-    if lacking := np.isnan(times).sum():
-        _log.warning(f"{lacking:,} trial(s) have no reaction time, so only their choice is scored.")
-    return np.where(offered.sum(-1) == 2, times, np.nan)

@@ -8,6 +8,7 @@ from typing import Any
 from pwrl._fields import Checked, about, declare, flag, instance, number, one_of, several, text
 from pwrl.errors import InputError
 from pwrl.experiments.tables.derive import Formula
+from pwrl.experiments.tables.sheet import label, plain
 
 _LABEL = (str, Real)
 
@@ -27,14 +28,21 @@ class Columns(Checked):
     reward: str = about(text("reward"), "the column with the outcome of the action taken")
     action: str | None = about(text(None), "the column with the choice, if it is not `action`")
     subject: str | Sequence[str] | None = about(
-        declare(None, _one_or_more), "the columns that name the subject, if not `subject`"
+        declare(None, _one_or_more),
+        'the columns that name the subject, if not `subject`; "" makes all rows one subject',
     )
     block: str | Sequence[str] | None = about(
         declare(None, _one_or_more),
-        "the columns that name a block, in which values start afresh, if not `block`",
+        "the columns that name a block, in which values start afresh, if not `block`; "
+        '"" makes each subject\'s rows one block',
     )
     group: str | None = about(text(None), "a column of groups or conditions to compare")
     rt: str | None = about(text(None), "the column with the reaction time, to fit that too", "s")
+    deadline: float | None = about(
+        number(None, above=0),
+        "the time that was allowed for a response. None tells from the times whether there was one",
+        "s",
+    )
     offered: Sequence[str] | None = about(
         several(None),
         "the columns that name the actions on offer. Without it, any columns `offered_N` say "
@@ -76,13 +84,18 @@ class Columns(Checked):
     )
     require: Sequence[str] = about(several(()), "columns that are empty if there was no response")
     decimal: str | None = about(one_of(None, (".", ",")), "the decimal mark, if it is ambiguous")
-    missing: Sequence[Any] = about(several((), _LABEL, "codes"), "the codes for no response")
+    missing: Sequence[Any] = about(
+        several((), _LABEL, "codes"),
+        "the codes for no response; one written as `COLUMN=CODE` holds in that column alone",
+    )
     derive: Sequence[str] = about(several(()), "columns to make, each as `NAME=EXPRESSION`")
     certain: bool = about(flag(False), "whether there is only one state, as in an ordinary bandit")
 
     def _check(self) -> None:
         for formula in self.derive:
             Formula(formula)
+        if self.deadline and not self.rt:
+            raise InputError("A deadline bears only on reaction times. Name them with --rt.")
         given = {name for name, value in vars(self).items() if value is not None}
         given &= {"priors", "report", "confidence", "stimulus", "noise", "stimulus_range"}
         given |= {"certain"} if self.certain else set()
@@ -94,3 +107,15 @@ class Columns(Checked):
                 f"{' with '.join(sorted(given))} does not define a prior. Give priors; or report "
                 "with confidence; or stimulus with noise, report or both; or certain."
             )
+
+
+def missing_codes(columns: Columns, name: str) -> list[str]:
+    """The codes for no response that hold in the column `name`."""
+    codes = []
+    for given in columns.missing:
+        owner, _, code = str(given).rpartition("=")
+        if not owner:
+            codes.append(label(given))
+        elif plain(owner) == plain(name):
+            codes.append(label(code))
+    return codes

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pwrl.errors import InputError
-from pwrl.experiments.tables.sheet import MISSING, Sheet
+from pwrl.experiments.tables.sheet import MISSING, Sheet, composed
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -34,6 +34,7 @@ _NODES = (ast.Name, ast.Load, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, as
 _TEXT_NODES = (ast.Subscript, ast.Slice, ast.In, ast.NotIn)
 _STEPS = {"next": 1, "previous": -1}
 _LONGEST = 500
+_TOKENS = r"""'[^']*'|"[^"]*"|`[^`]*`|\w+"""
 
 
 class Formula:
@@ -41,9 +42,8 @@ class Formula:
 
     def __init__(self, text: str) -> None:
         name, _, expression = text.partition("=")
-        self.name, self._quoted = name.strip(), re.findall(r"`([^`]*)`", expression)
-        for number, column in enumerate(self._quoted):
-            expression = expression.replace(f"`{column}`", f" _quoted_{number} ")
+        self.name, self._quoted = name.strip(), list[str]()
+        expression = re.sub(_TOKENS, self._stand_in, composed(expression))
         try:
             self._tree = ast.parse(expression.strip()[: _LONGEST + 1], mode="eval").body
             nodes = list(ast.walk(self._tree))
@@ -56,7 +56,9 @@ class Formula:
                 f"Cannot derive {text[:80]!r}. Write NAME=EXPRESSION in up to {_LONGEST} "
                 "characters, with columns, numbers, quoted labels, arithmetic, comparisons, and, "
                 "or, not, `a if condition else b`, next(COLUMN), previous(COLUMN), 'text' in "
-                "COLUMN, and COLUMN[0] or COLUMN[2:4] for some of its letters."
+                "COLUMN, and COLUMN[0] or COLUMN[2:4] for some of its letters. Put a column "
+                "between backticks if its name has a dot, a space or a sign, as in "
+                "s=`Target.RT` / 1000."
             )
         calls: list[Any] = [x for x in nodes if isinstance(x, ast.Call)]
         names = [x for x in nodes if isinstance(x, ast.Name) and x not in [y.func for y in calls]]
@@ -72,6 +74,14 @@ class Formula:
         with np.errstate(all="ignore"):
             cells = self._cells(self._tree, sheet)
         return np.broadcast_to(cells, len(sheet.cells))
+
+    def _stand_in(self, match: re.Match) -> str:
+        """Hide from Python's parser a name that it would refuse, or respell as it does x³."""
+        token = match[0]
+        if token[0] in "'\"" or (token[0] != "`" and token.isascii()):
+            return token
+        self._quoted.append(token.strip("`"))
+        return f" _quoted_{len(self._quoted) - 1} "
 
     def _column(self, node: Any) -> str:
         quoted = re.fullmatch(r"_quoted_(\d+)", node.id)

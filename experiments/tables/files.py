@@ -15,7 +15,15 @@ import pandas as pd
 from pwrl._fields import check_instance
 from pwrl._system import PathLike
 from pwrl.errors import InputError, PwrlError
-from pwrl.experiments.tables.sheet import LINES_PER_FILE, NUMBER, UNSAVED, Sheet, Source, plain
+from pwrl.experiments.tables.sheet import (
+    LINES_PER_FILE,
+    NUMBER,
+    UNSAVED,
+    Sheet,
+    Source,
+    composed,
+    plain,
+)
 
 MAX_BYTES, MAX_ROWS, MAX_CELLS = 500_000_000, 2_000_000, 50_000_000
 _HEADER_WITHIN = 50  # lines
@@ -85,10 +93,9 @@ def _from_frame(table: pd.DataFrame) -> Sheet:
         if pd.api.types.is_float_dtype(dtype) and dtype.itemsize < 8:
             narrow = table.iloc[:, position].to_numpy(f"f{dtype.itemsize}", na_value=float("nan"))
             table.isetitem(position, narrow.astype(str).astype(float))
-    cells = table.astype(object).where(table.notna(), "").map(lambda x: _strip(str(x)))
-    return Sheet(
-        cells.reset_index(drop=True).rename(columns=lambda x: str(x).strip()), [Source("", None)]
-    )
+    cells = table.astype(object).where(table.notna(), "").map(lambda x: _strip(composed(x)))
+    cells = cells.reset_index(drop=True).rename(columns=lambda x: composed(x).strip())
+    return Sheet(cells, [Source("", None)])
 
 
 def _strip(cell: str) -> str:
@@ -112,7 +119,8 @@ def _read_file(path: Path, landmarks: Sequence[str]) -> Sheet:
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         with _through_pandas(path):
-            cells = _from_frame(pd.read_parquet(path)).cells
+            # Otherwise one empty cell turns a column of long integers into rounded floats.
+            cells = _from_frame(pd.read_parquet(path, dtype_backend="numpy_nullable")).cells
         return Sheet(cells, [Source(path.name, None)])
     if suffix == ".xlsx":
         with _through_pandas(path):
@@ -137,12 +145,21 @@ def _read_workbook(path: Path) -> pd.DataFrame:
             sheet.reset_dimensions()  # some programs store wrong ones
             yield from islice(sheet.iter_rows(), MAX_ROWS + 1)
 
+    pairs = [list(zip(*x, strict=True)) for x in zip(rows(True), rows(False), strict=True)]
+    # Some programs that write formulas without computing them store a 0 for each.
+    were_computed = any(
+        stored.value != 0 and stored.value is not None
+        for row in pairs
+        for stored, typed in row
+        if typed.data_type == "f"
+    )
+
     def content(stored: Any, typed: Any) -> Any:
-        is_unsaved = typed.data_type == "f" and stored.value is None and stored.data_type == "n"
+        is_placeholder = stored.value is None or not were_computed
+        is_unsaved = typed.data_type == "f" and stored.data_type == "n" and is_placeholder
         return UNSAVED if is_unsaved else stored.value
 
-    pairs = zip(rows(True), rows(False), strict=True)
-    columns = zip_longest(*(list(map(content, *pair)) for pair in pairs))
+    columns = zip_longest(*([content(*pair) for pair in row] for row in pairs))
     return pd.DataFrame(list(columns), dtype=object).T
 
 
@@ -185,6 +202,7 @@ def _read_text(path: Path, landmarks: Sequence[str]) -> Sheet:
 
 
 def _reader(lines: Iterable[str], delimiter: str, strict: bool) -> Any:
+    lines = map(composed, lines)
     if delimiter == " ":
         lines = (line.strip(" \r\n") + "\n" for line in lines)
     return csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=delimiter == " ")
@@ -202,12 +220,24 @@ def _numbered(reader: Any, skipped: int, continued: list[int]) -> Iterator[Row]:
                 if " " in row
                 else True
             )
+            if reader.line_num + skipped > line and _swallows_rows(row, reader.dialect.delimiter):
+                raise InputError(
+                    f"Line {line} has a quotation mark that closes only on line "
+                    f"{reader.line_num + skipped}, so the rows between would be read as one "
+                    "cell. Delete both marks."
+                )
             if any(cells):
                 yield line, cells if is_padded else tuple(map(_strip, row))
             continued.extend(range(line + 1, skipped + reader.line_num + 1))
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"Line {line} cannot be read ({error}). Check its quotes.") from error
+
+
+def _swallows_rows(row: Sequence[str], delimiter: str) -> bool:
+    """Whether each line of a row that has several would be a whole row by itself."""
+    lines = filter(None, delimiter.join(row).splitlines())
+    return len(row) > 1 and all(line.count(delimiter) >= len(row) - 1 for line in lines)
 
 
 def _without_row_names(rows: list[Row]) -> list[Row]:

@@ -13,6 +13,8 @@ from pwrl.errors import InputError
 from pwrl.experiments.tables.sheet import RESPELT, Sheet, label, respelt
 
 _LIMITS = {"states": MAX_STATES, "actions": MAX_ACTIONS}
+# As a spreadsheet shortens an identifier, or as a float shows one that is too long for it
+_ROUNDED = r"\d[.,]\d+[eE]\+\d\d|9\d{15}\.0"
 
 
 def groups(sheet: Sheet, names: Sequence[str]) -> tuple[np.ndarray, list[str]]:
@@ -23,6 +25,9 @@ def groups(sheet: Sheet, names: Sequence[str]) -> tuple[np.ndarray, list[str]]:
         # NA may be someone's initials.
         is_missing = sheet.is_missing(name, labels=["na", "nan", "none"])
         sheet.require(~is_missing, name, "is missing. Fill it in on every row.")
+        is_rounded = sheet.column(name).str.fullmatch(_ROUNDED).to_numpy(bool)
+        problem = "is a long number that was rounded, so two may have merged. Save them as text."
+        sheet.require(~is_rounded, name, problem)
         sheet.require(~respelt(sheet.column(name)), name, RESPELT)
     codes, combinations = pd.MultiIndex.from_arrays(list(map(sheet.column, names))).factorize()
     return codes, ["/".join(combination) for combination in combinations]

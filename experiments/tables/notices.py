@@ -37,7 +37,7 @@ def reports_by_acting(sheet: Sheet, columns: Columns, action: str | None) -> boo
     return report.name == taken.name
 
 
-def report(trials: Trials, roles: dict[str, list[str]], reward_model: str) -> None:
+def report(trials: Trials, roles: dict[str, list[str]]) -> None:
     """Say what was read, as a column left unnamed or a miss coded as an action is no error."""
     counts = np.bincount(trials.action, minlength=len(trials.actions))
     actions = ", ".join(f"{x} (n = {n:,})" for x, n in zip(trials.actions, counts, strict=True))
@@ -65,8 +65,6 @@ def report(trials: Trials, roles: dict[str, list[str]], reward_model: str) -> No
         )
     if np.ptp(trials.shown) == 0 and len(trials.shown) > 1:
         _log.warning(f"Every reward is {trials.shown[0]:g}. Check that --reward names the outcome.")
-    if reward_model == "normal" and np.array_equal(np.unique(trials.shown), [0, 1]):
-        _log.warning("Every reward is 0 or 1, yet the reward model is normal. Consider bernoulli.")
 
 
 def doubt_the_offer(trials: Trials, sheet: Sheet) -> None:

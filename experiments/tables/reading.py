@@ -1,7 +1,6 @@
 """From a user's table, and what its columns mean, to checked trials."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,32 +8,37 @@ import pandas as pd
 from pwrl._fields import check_instance
 from pwrl.errors import InputError
 from pwrl.experiments.tables import notices
-from pwrl.experiments.tables.actions import read_choices, read_outcomes, read_times, reward_columns
+from pwrl.experiments.tables.actions import Choices, read_choices, read_outcomes, reward_columns
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.derive import Formula
 from pwrl.experiments.tables.files import Tables
 from pwrl.experiments.tables.labels import groups
+from pwrl.experiments.tables.people import read_subjects, refuse_pooling
 from pwrl.experiments.tables.priors import numeric_columns, read_priors
 from pwrl.experiments.tables.selection import select_rows, with_a_response
 from pwrl.experiments.tables.sheet import Sheet
+from pwrl.experiments.tables.times import read_times
 from pwrl.experiments.tables.trials import Trials
 
 
-def read_trials(table: Tables, columns: Columns, reward_model: str, to_fit: bool) -> Trials:
+def read_trials(table: Tables, columns: Columns, reward_model: str | None, to_fit: bool) -> Trials:
     """Only a table that is read `to_fit` must say how many actions there were to choose from."""
     check_instance("columns", columns, Columns, "a pwrl.Columns")
     formulas = list(map(Formula, columns.derive))
     selected = select_rows(table, columns, formulas)
-    roles = {x: _names(selected, x, getattr(columns, x)) for x in ("subject", "block", "action")}
-    action = next(iter(roles["action"]), None)
+    roles = {x: _names(selected, x, getattr(columns, x)) for x in ("subject", "block")}
+    action = columns.action or ("action" if selected.has("action") else None)
     answered = with_a_response(selected, columns, action, formulas)
-    sheet = replace(selected, cells=selected.cells[answered])
+    sheet = selected.rows(answered)
     numeric = [*reward_columns(sheet, columns), *numeric_columns(sheet, columns)]
     sheet.settle_decimal([*numeric, *filter(None, [columns.rt])], columns.decimal)
     selected.decimal = sheet.decimal
 
-    subject, subjects, members = _subjects(sheet, roles["subject"], columns.group)
+    subject, subjects, members = read_subjects(sheet, roles["subject"], columns.group)
     block, blocks = groups(sheet, roles["block"])
+    block, pairs = pd.factorize(subject * len(blocks) + block)
+    if columns.subject is None and not roles["subject"]:
+        refuse_pooling(sheet, block, [*roles["block"], *filter(None, [action, columns.group])])
     states, prior, unreported = read_priors(sheet, columns, subject, subjects)
     choices = read_choices(sheet, columns, action, to_fit)
     outcomes = read_outcomes(sheet, columns, choices, reward_model)
@@ -43,8 +47,14 @@ def read_trials(table: Tables, columns: Columns, reward_model: str, to_fit: bool
             "A fit explains choices, and the table shows only one action. Name the column with "
             "--action, or list all the actions with --actions."
         )
+    rt = deadline = late = None
+    if to_fit and columns.rt:
+        _require_pairs(sheet, choices, str(action))
+        owners = [*roles["subject"], *filter(None, [columns.group])]
+        n_missed = _count_misses(selected, answered, owners, subject)
+        is_choice = choices.offered.sum(-1) == 2
+        rt, deadline, late = read_times(sheet, columns, subject, is_choice, n_missed)
     is_circular = to_fit and notices.reports_by_acting(sheet, columns, action)
-    through, pairs = pd.factorize(subject * len(blocks) + block)
     trials = Trials(
         selected=selected,
         row=np.flatnonzero(answered),
@@ -52,12 +62,14 @@ def read_trials(table: Tables, columns: Columns, reward_model: str, to_fit: bool
         choice_prior=unreported if is_circular else prior,
         offered=choices.offered,
         action=choices.action,
-        rt=read_times(sheet, columns, choices.offered) if to_fit else None,
+        rt=rt,
+        deadline=deadline,
+        late=late,
         reward=outcomes.reward,
         feedback=outcomes.feedback,
         forgone=outcomes.forgone,
         subject=subject,
-        block=through,
+        block=block,
         block_labels=np.array(blocks)[pairs % len(blocks)],
         subjects=subjects,
         members=members,
@@ -66,29 +78,38 @@ def read_trials(table: Tables, columns: Columns, reward_model: str, to_fit: bool
         label_columns=[*roles["subject"], *roles["block"]],
         derived=[x.name for x in formulas],
     )
-    notices.report(trials, roles, reward_model)
+    notices.report(trials, roles | {"action": [action] if action else []})
     if to_fit:
         notices.doubt_the_offer(trials, sheet)
     return trials
 
 
 def _names(sheet: Sheet, role: str, given: str | Sequence[str] | None) -> list[str]:
-    if not given:
-        return [role] * sheet.has(role)
+    if given is None:
+        return [role] if sheet.has(role) else []
     if not isinstance(given, str):
         return list(given)
+    if not given:
+        return []
     return [given] if sheet.has(given) else [name.strip() for name in given.split(",")]
 
 
-def _subjects(
-    sheet: Sheet, names: list[str], group: str | None
-) -> tuple[np.ndarray, list[str], pd.DataFrame | None]:
-    """With a group, a subject is a person in one group, and is named "person/group"."""
-    if not group:
-        return *groups(sheet, names), None
-    names = [x for x in names if sheet.column(x).name != sheet.column(group).name]
-    subject, subjects = groups(sheet, [*names, group])
-    first = np.unique(subject, return_index=True)[1]
-    (person, people), (level, levels) = groups(sheet, names), groups(sheet, [group])
-    members = {"person": np.array(people)[person[first]], "group": np.array(levels)[level[first]]}
-    return subject, subjects, pd.DataFrame(members)
+def _require_pairs(sheet: Sheet, choices: Choices, action: str) -> None:
+    """A diffusion decides between two actions. A stray label is likeliest to be the rarest."""
+    is_crowded = choices.offered.sum(-1) > 2
+    counts = np.bincount(choices.action[is_crowded], minlength=len(choices.actions))
+    sheet.require(
+        ~is_crowded | (counts[choices.action] > counts[counts > 0].min(initial=len(is_crowded))),
+        action,
+        "is one of more than two actions on offer, and a diffusion decides between two. Correct "
+        "it if it is a stray label, name the two with --offered, or leave out --rt.",
+    )
+
+
+def _count_misses(
+    selected: Sheet, answered: np.ndarray, owners: list[str], subject: np.ndarray
+) -> np.ndarray:
+    """Each subject's rows without a response. `owners` are the columns that tell subjects apart."""
+    labels = [np.zeros(len(answered)), *(selected.column(name).to_numpy() for name in owners)]
+    n_missed = pd.Series(~answered).groupby(labels).transform("sum").to_numpy()[answered]
+    return n_missed[np.unique(subject, return_index=True)[1]]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pwrl.errors import InputError
-from pwrl.experiments.tables.columns import Columns
+from pwrl.experiments.tables.columns import Columns, missing_codes
 from pwrl.experiments.tables.derive import Formula
 from pwrl.experiments.tables.files import Tables, read_sheet
 from pwrl.experiments.tables.sheet import MISSING, SPACE, Sheet, label, plain
@@ -68,20 +68,23 @@ def with_a_response(
     sheet: Sheet, columns: Columns, action: str | None, formulas: list[Formula]
 ) -> np.ndarray:
     answered = np.ones(len(sheet.cells), bool)
+    for code in columns.missing:
+        if owner := str(code).rpartition("=")[0]:
+            sheet.column(owner)  # which refuses a misspelt name
     # Codes are those of the file: a derived 0 is no miss because a recorded 0 is one.
     coded: dict[str, Any] = {}
 
     def has_code(name: str, labels: Sequence[Any] = ()) -> np.ndarray:
         if plain(name) in coded:
             return coded[plain(name)]
-        codes = {*map(label, columns.missing)} - {*map(label, labels)}
+        codes = {*missing_codes(columns, name)} - {*map(label, labels)}
         return sheet.is_missing(name, MISSING, list(codes))
 
     for formula in formulas:
         coded[plain(formula.name)] = np.any([~answered, *map(has_code, formula.own_columns)], 0)
     for name, option in {columns.report: "states", action: "actions"}.items():
         listed = getattr(columns, option) or ()
-        if name and not listed and SPACE not in map(label, columns.missing):
+        if name and not listed and SPACE not in missing_codes(columns, name):
             problem = (
                 f"is blank, as the space bar is often saved. List the {option} with --{option}, "
                 f"naming this one {SPACE!r}; or if it marks a miss, give --missing {SPACE}."

@@ -1,6 +1,7 @@
 """A table as columns of text that remember their lines, and the numbers and labels in them."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -29,9 +30,14 @@ class Source(NamedTuple):
     continued: Sequence[int] = ()  # the lines that go on with a cell of the line before
 
 
+def composed(text: object) -> str:
+    """Text with one encoding of each accent, where systems differ."""
+    return unicodedata.normalize("NFC", str(text))
+
+
 def plain(name: object) -> str:
     """A header without the differences of case and spacing that mean nothing."""
-    return re.sub(r"[\s_]+", "_", str(name).strip().casefold())
+    return re.sub(r"[\s_]+", "_", composed(name).strip().casefold())
 
 
 @dataclass
@@ -63,11 +69,14 @@ class Sheet:
     def intact(self, name: str) -> pd.Series:
         """A column, unless a spreadsheet has left an error in it."""
         problem = (
-            "stands for a formula that failed, or whose value was not saved. Correct the cell in "
-            "the spreadsheet, and save it again."
+            "stands for a formula that failed, or whose value was never computed. Correct or "
+            "recalculate it in a spreadsheet program, and save the sheet as CSV."
         )
         self.require(~self.column(name).isin(_BROKEN).to_numpy(), name, problem)
         return self.column(name)
+
+    def rows(self, kept: np.ndarray) -> Self:
+        return replace(self, cells=self.cells[kept])
 
     def neighbours(self, name: str, step: int) -> pd.Series:
         """For each row, the cell that is `step` rows further down in the same file."""
@@ -209,7 +218,8 @@ class Sheet:
 
 def label(text: object) -> str:
     """A category's name, the same for `1`, `1.0` and `1,0`, and for either letter case."""
-    name = SPACE if text == " " else str(text).strip().casefold().replace("\N{MINUS SIGN}", "-")
+    name = SPACE if text == " " else composed(text).strip().casefold()
+    name = name.replace("\N{MINUS SIGN}", "-")
     return re.sub(r"^([-+]?\d+)[.,]0+$", r"\1", name)
 
 

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pwrl.experiments.tables.sheet import Sheet
 
 _GIVEN = ("row", "subject", "block", "prior", "choice_prior", "offered")
-_BY_TRIAL = (*_GIVEN, "action", "rt", "reward", "feedback", "forgone")
+_BY_TRIAL = (*_GIVEN, "action", "rt", "deadline", "late", "reward", "feedback", "forgone")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,8 @@ class Trials:
     offered: np.ndarray
     action: np.ndarray
     rt: np.ndarray | None
+    deadline: np.ndarray | None
+    late: np.ndarray | None  # the subject's late trials for each in time, if the table has them
     reward: np.ndarray
     feedback: np.ndarray
     forgone: np.ndarray | None  # the outcome of each action, if all are shown
@@ -59,6 +62,20 @@ class Trials:
         return np.split(
             self.subject.argsort(kind="stable"), np.bincount(self.subject).cumsum()[:-1]
         )
+
+    def total(self, by_trial: np.ndarray) -> np.ndarray:
+        """Each subject's sum, along the first axis."""
+        return self._membership @ by_trial
+
+    @cached_property
+    def _membership(self) -> Any:
+        ones = np.ones(len(self.subject), np.float32)
+        return sparse.csr_array((ones, (self.subject, np.arange(len(ones)))))
+
+    @cached_property
+    def slowest(self) -> np.ndarray:
+        """On each trial, the longest time of its subject."""
+        return pd.Series(self.rt).groupby(self.subject).transform("max").to_numpy()
 
     @cached_property
     def shown(self) -> np.ndarray:

@@ -214,7 +214,7 @@ def test_a_folder_that_cannot_be_written_is_refused_before_the_run(
     # Root may write anywhere, so the refusal is planted. Any run would fail on these.
     monkeypatch.setattr("pwrl._system.tempfile", SimpleNamespace(TemporaryFile=read_only))
     monkeypatch.setattr("pwrl.circuit.backend.runner.prepare", None)
-    monkeypatch.setattr("pwrl.experiments.fitting.fit.maximise", None)
+    monkeypatch.setattr("pwrl.experiments.fitting.estimates.search", None)
     status, _, stderr = command(
         *arguments.split(), "--out", "out/r.csv" if "replay" in arguments else "out"
     )

@@ -79,7 +79,8 @@ def test_a_parameter_at_a_bound_is_reported(caplog):
     perverse = pd.DataFrame(
         {"prior_0": 1.0, "prior_1": 0.0, "action": [0, 1] * 20, "reward": [1, 0] * 20}
     )
-    assert pwrl.fit(perverse, ["pwrl"], **OPTIONS).at_bound.all()
+    with caplog.at_level("INFO", "pwrl"):
+        assert pwrl.fit(perverse, ["pwrl"], **OPTIONS).at_bound.all()
     assert "at a bound" in caplog.text
 
 

@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 import pwrl
 from pwrl.experiments.fitting.group import select_models
+from pwrl.figures import draw
 
 COINS = {"reward_model": "bernoulli"}
 
@@ -32,14 +33,45 @@ def simulated(subjects=4, blocks=4, trials=40, beta=6, seed=0, **learner):
     return frame
 
 
-def test_the_unit_of_reward_changes_no_fit():
-    rows = simulated(beta=30)
-    plain, pence, tiny = (
-        pwrl.fit(rows.assign(reward=rows.reward * k), q0=k / 2, v0=k**2 / 4) for k in (1, 100, 1e-3)
-    )
-    for other in (pence, tiny):
-        np.testing.assert_allclose(other.log_likelihood, plain.log_likelihood, atol=1e-4)
-    np.testing.assert_allclose(tiny.beta / 1000, plain.beta, rtol=1e-3)
+@pytest.mark.parametrize(("low", "high"), [(-1, 1), (10, 10.5), (-0.3, -0.1)])
+def test_any_two_outcomes_are_as_0_and_1(low, high):
+    rows, learners = simulated(subjects=2), ["pwrl+separate-rates+q0", "pwrl+tied"]
+    coded = rows.assign(reward=np.where(rows.reward, high, low))
+    plain, other = pwrl.fit(rows, learners), pwrl.fit(coded, learners)
+    for name in ("log_likelihood", "log_evidence", "alpha", "alpha_unrewarded", "predicted"):
+        np.testing.assert_allclose(other[name], plain[name], atol=2e-3)
+    np.testing.assert_allclose(other.beta * (high - low), plain.beta, rtol=2e-3)
+    np.testing.assert_allclose((other.q - low) / (high - low), plain.q, atol=2e-3)
+    for engine in ("algorithm", "circuit"):
+        replayed = pwrl.replay(coded, "pwrl+tied", fits=other, engine=engine)
+        np.testing.assert_allclose(replayed[["q_0", "q_1"]], other.q[1], atol=1e-4)
+
+
+@pytest.mark.parametrize("rule", ["winner-takes-all", "confidence-weighted", "pwrl"])
+def test_each_learner_wins_on_its_own_data_in_points(rule, caplog):
+    task = pwrl.Bandit(means=[[60, 40], [40, 60]], sd=10, rho=0.75, trials=200)
+    options = {"engine": "algorithm", "policy": pwrl.Softmax(0.2), "subjects": 20}
+    run = pwrl.simulate(task, pwrl.Learner(rule, alpha=0.15), **options)
+    with caplog.at_level("INFO", "pwrl"):
+        fits = pwrl.fit(run)
+    own = fits.sel(learner=rule)
+    assert fits.frequency.idxmax() == rule
+    assert (own.alpha.median(), own.beta.median()) == pytest.approx((0.15, 0.2), rel=0.25)
+    assert fits.v0.notnull().all("subject").values.tolist() == [False, False, True]
+    assert "Fitting pwrl with normal rewards, q0 " in caplog.text
+    if rule == "pwrl":
+        assert own.v0.median() == pytest.approx(100, rel=0.5)
+        replayed = pwrl.replay(
+            run, "pwrl", fits=fits, columns=pwrl.Columns(where={"subject": [1, 2]})
+        )
+        np.testing.assert_allclose(replayed[["q_0", "q_1"]], own.q[200:600], atol=1e-2)
+
+
+def test_any_name_of_a_learner_is_in_the_legend():
+    fits = pwrl.fit(simulated(subjects=2, blocks=1), {"_b": "pwrl", "a$_$": "pwrl+tied"})
+    figure = draw(fits, "predictive")
+    figure.draw_without_rendering()
+    assert {x.get_text().strip() for x in figure.legends[0].texts} == {"_b", r"a\$_\$", "data"}
 
 
 def test_a_choice_is_never_predicted_from_itself(caplog):
@@ -147,7 +179,6 @@ def test_shrinking_recovers_parameters_better_from_short_sessions():
     )
     for name, truth in (("alpha", alphas), ("beta", betas)):
         errors = [np.sqrt(((fit[name] - truth) ** 2).mean()).item() for fit in (plain, shrunk)]
-        print(name, errors)
         assert errors[1] < 0.7 * errors[0]
 
 

@@ -20,14 +20,17 @@ def replay(tmp_path):
     def run(text, name="t.csv", **columns):
         (tmp_path / name).write_text(text, encoding="utf-8")
         return pwrl.replay(
-            tmp_path / name, pwrl.Learner(alpha=0.5), engine="algorithm", columns=Columns(**columns)
+            tmp_path / name,
+            pwrl.Learner(alpha=0.5, q0=0, v0=1),
+            engine="algorithm",
+            columns=Columns(**columns),
         )
 
     return run
 
 
 def expected():
-    return pwrl.replay(CLEAN, pwrl.Learner(alpha=0.5), engine="algorithm").iloc[:, -4:]
+    return pwrl.replay(CLEAN, pwrl.Learner(alpha=0.5, q0=0, v0=1), engine="algorithm").iloc[:, -4:]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +73,8 @@ def test_spreadsheets_and_parquet(tmp_path, suffix):
     path = tmp_path / f"t{suffix}"
     CLEAN.to_excel(path, startrow=2) if suffix == ".xlsx" else CLEAN.to_parquet(path)
     np.testing.assert_allclose(
-        pwrl.replay(path, pwrl.Learner(alpha=0.5), engine="algorithm").iloc[:, -4:], expected()
+        pwrl.replay(path, pwrl.Learner(alpha=0.5, q0=0, v0=1), engine="algorithm").iloc[:, -4:],
+        expected(),
     )
     path.write_bytes(b"nonsense")
     with pytest.raises(pwrl.InputError, match="cannot be read as"):
@@ -97,8 +101,8 @@ def test_several_files_are_one_table(command, tmp_path):
         "file",
         "--engine",
         "algorithm",
-        "--alpha",
-        0.5,
+        "--alpha=0.5",
+        "--q0=0",
         "--out",
         "r.csv",
     )

@@ -21,7 +21,7 @@ ann,2,0.25,0.75,0,0.5
 
 @pytest.fixture
 def replay(tmp_path):
-    def run(text, learner=pwrl.Learner(alpha=0.5), **columns):
+    def run(text, learner=pwrl.Learner(alpha=0.5, q0=0, v0=1), **columns):
         path = tmp_path / "table.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return pwrl.replay(path, learner, engine="algorithm", columns=pwrl.Columns(**columns))
@@ -30,7 +30,7 @@ def replay(tmp_path):
 
 
 def test_values_start_afresh_with_each_subject_and_block(replay, caplog):
-    result = replay(CLEAN, pwrl.Learner("confidence-weighted", alpha=0.5))
+    result = replay(CLEAN, pwrl.Learner("confidence-weighted", alpha=0.5, q0=0))
     np.testing.assert_allclose(result.q_0, [0.6, -0.0375, np.nan, 0.6, 0.175, 0.5875])
     assert "1 trial(s) without a response" in caplog.text
 
@@ -62,7 +62,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(replay, saved):
 
 def test_a_dataframe_gives_the_same_and_keeps_its_index(replay):
     frame = pd.read_csv(io.StringIO(CLEAN)).set_axis(list("abcdef"))
-    result = pwrl.replay(frame, pwrl.Learner(alpha=0.5), engine="algorithm")
+    result = pwrl.replay(frame, pwrl.Learner(alpha=0.5, q0=0, v0=1), engine="algorithm")
     np.testing.assert_array_equal(result.iloc[:, -4:], replay(CLEAN).iloc[:, -4:])
     assert list(result.index) == list("abcdef")
 
@@ -78,7 +78,7 @@ def test_options_name_the_columns_and_select_rows_and_nothing_is_guessed(replay)
     text = "id,phase,said,conf,pts\n1,test,b,0.9,1\n2,test,a,0.6,1\n2,practice,a,1,9\n"
     options = {"reward": "pts", "report": "said", "where": {"phase": "TEST"}}
     result = replay(
-        text, pwrl.Learner("confidence-weighted", alpha=1), confidence="conf", **options
+        text, pwrl.Learner("confidence-weighted", alpha=1, q0=0), confidence="conf", **options
     )
     np.testing.assert_allclose(result[["posterior_a", "posterior_b"]], [[0.1, 0.9], [0.6, 0.4]])
     assert result.q_a[1] == pytest.approx(0.1 + 0.6 * 0.9)  # `id` did not start the values afresh
@@ -196,7 +196,7 @@ def test_the_published_raw_files_need_options_alone(public_data):
 
 def test_a_named_index_counts_as_a_column(replay):
     frame = pd.read_csv(io.StringIO(CLEAN)).set_index(["subject", "block"])
-    result = pwrl.replay(frame, pwrl.Learner(alpha=0.5), engine="algorithm")
+    result = pwrl.replay(frame, pwrl.Learner(alpha=0.5, q0=0, v0=1), engine="algorithm")
     np.testing.assert_array_equal(result.q_1, replay(CLEAN).q_1)
 
 

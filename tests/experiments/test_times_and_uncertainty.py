@@ -1,15 +1,12 @@
 """Reaction times, intervals, evidence and groups, each against theory or a plainer method."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import integrate, special, stats
 
 import pwrl
-from pwrl.experiments.fitting.choices import Diffusion, passage_density
-from pwrl.experiments.fitting.differences import difference
+from pwrl.experiments.fitting.choices import Diffusion, passage_density, survival
 from pwrl.figures import draw
 from pwrl.learners.rewards import REWARD_MODELS, RewardModel
 
@@ -58,6 +55,16 @@ def test_the_density_is_the_sum_over_images_and_has_the_known_moments(drift):
     assert (mass, moment / mass) == pytest.approx((special.expit(drift), mean), rel=1e-6)
 
 
+@pytest.mark.parametrize("drift", [-6, 0, 0.7, 40])
+@pytest.mark.parametrize("time", [0.01, 0.15, 0.17, 1])
+def test_the_chance_of_being_late_is_what_the_density_leaves(time, drift):
+    def either_bound(t):
+        return passage_density(t, drift) + passage_density(t, -drift)
+
+    left = 1 - integrate.quad(either_bound, 1e-5, time, points=[time / 50, time / 10])[0]
+    assert survival(np.array([time]), np.array([drift])) == pytest.approx(left, abs=1e-7)
+
+
 @pytest.mark.parametrize("odds", [0, -3, 20])
 def test_drawn_times_are_those_of_a_random_walk(odds):
     rng, n = np.random.default_rng(0), 3000
@@ -86,12 +93,47 @@ def test_all_four_parameters_are_recovered_in_spite_of_stray_times(timed):
     assert "reaction time (s)" in [ax.get_xlabel() for ax in draw(fits, "predictive").axes]
 
 
+@pytest.mark.parametrize("form", ["no time", "no response", "no row", "code", "stated"])
+def test_a_deadline_does_not_bias_the_bound(form, caplog):
+    table, _ = people(12, 150, timed=True, bound=np.full(12, 1.8))
+    in_time, columns = table.rt < 1.5, TIMED
+    assert 0.08 < 1 - in_time.mean() < 0.2
+    if form == "no row":
+        table = table[in_time]
+    elif form == "stated":
+        columns = pwrl.Columns(certain=True, rt="rt", deadline=1.5)
+    elif form == "no response":
+        table.loc[~in_time, ["action", "reward", "rt"]] = np.nan
+    else:
+        table["rt"] = table.rt.where(in_time, 999 if form == "code" else np.nan)
+    with caplog.at_level("INFO", "pwrl"):
+        fits = pwrl.fit(table, "pwrl", columns=columns, **COINS)
+    assert "deadline of 1.5 s" in caplog.text
+    assert fits.bound.median() == pytest.approx(1.8, abs=0.1)
+    assert ((fits.bound_low < 1.8) & (fits.bound_high > 1.8)).sum() >= 10
+
+
+def test_codes_and_anticipations_are_counted_and_are_as_empty_cells(caplog):
+    table, _ = people(2, 100, timed=True)
+    odd = dict.fromkeys(range(0, 20, 2), 999) | {31: -0.012, 33: 0.05, 35: 0, 37: -1, 39: 40}
+    with caplog.at_level("INFO", "pwrl"):
+        fits, clean = (
+            pwrl.fit(table.assign(rt=x), "pwrl", columns=TIMED, **COINS)
+            for x in (pd.Series(odd).combine_first(table.rt), table.rt.drop(list(odd)))
+        )
+    np.testing.assert_allclose(fits.log_likelihood, clean.log_likelihood)
+    assert fits.n_times.values.tolist() == [90, 95]
+    assert "13 time(s) are codes" in caplog.text
+    assert "2 response(s) are anticipations" in caplog.text
+    assert "deadline" not in caplog.text
+
+
 def test_times_that_cannot_be_fitted_are_refused_with_the_remedy(timed):
     table, _ = timed
     for changed, message in (
         (table.assign(rt=table.rt * 1000), r"milliseconds.*/ 1000"),
         (table.assign(action=table.index % 3), "more than two actions.*--offered"),
-        (table.assign(rt=table.rt.where(table.index != 5, -1)), "Row 5.*--missing"),
+        (table.assign(action=table.action.where(table.index != 55, 2)), "Row 55.*stray"),
     ):
         with pytest.raises(pwrl.InputError, match=message):
             pwrl.fit(changed, columns=TIMED, **COINS)
@@ -123,35 +165,12 @@ def test_evidence_and_intervals_are_those_of_a_fine_grid():
             assert loss == pytest.approx(1.92, abs=0.35) or (end in (0.001, 1) and loss < 1.92)
 
 
-def test_intervals_cover_the_truth_and_no_difference_is_rarely_found():
-    table, truth = people(400, 100)
+def test_intervals_cover_the_truth_with_60_trials():
+    table, truth = people(400, 60)
     fits = pwrl.fit(table, "pwrl", columns=PLAIN, **COINS).squeeze()
     for name in ("alpha", "beta"):
         covered = (fits[f"{name}_low"] <= truth[name]) & (truth[name] <= fits[f"{name}_high"])
         assert 0.9 <= covered.mean() <= 0.98
-    medians, rng = fits.beta_median.to_series(), np.random.default_rng(0)
-    halves = (np.split(rng.choice(medians, 40), 2) for _ in range(1000))
-    found = [difference(pd.Series(a), pd.Series(b, range(20, 40))) for a, b in halves]
-    assert 0.03 < np.mean([abs(mean) > margin for mean, margin in found]) < 0.07
-
-
-def test_a_difference_is_welchs_or_the_paired_one_or_between():
-    rng = np.random.default_rng(0)
-
-    def measured():
-        return (pd.Series(x) for x in rng.normal(0, 2, 20) + rng.normal(0, [[1], [2]], (2, 20)))
-
-    first, second = measured()
-    for own, test in (
-        (difference(first, second), stats.ttest_rel(second, first)),
-        (
-            difference(first[:8], second[8:]),
-            stats.ttest_ind(second[8:], first[:8], equal_var=False),
-        ),
-    ):
-        assert (own[0] - own[1], own[0] + own[1]) == pytest.approx(test.confidence_interval())
-    found = [difference(a[:15], b[5:]) for a, b in (measured() for _ in range(1000))]
-    assert 0.03 < np.mean([abs(mean) > margin for mean, margin in found]) < 0.07
 
 
 def test_the_command_finds_a_planted_difference_between_conditions(command, tmp_path):
@@ -167,6 +186,36 @@ def test_the_command_finds_a_planted_difference_between_conditions(command, tmp_
     )
     assert found.difference_low["alpha"] < 0 < found.difference_high["alpha"]
     assert (tmp_path / "fit" / "differences.png").exists()
+    groups = pd.read_csv(tmp_path / "fit" / "groups.csv").query("parameter == 'beta'")
+    np.testing.assert_allclose(groups.group_mean, truth["beta"].mean() * np.r_[1, 0.5], atol=0.6)
+
+
+def test_subjects_shrink_toward_their_own_group():
+    tables = [people(15, 60, seed=n, alpha=np.full(15, x))[0] for n, x in enumerate((0.1, 0.6))]
+    table = pd.concat([x.assign(group=n, subject=x.subject + 15 * n) for n, x in enumerate(tables)])
+    columns = pwrl.Columns(certain=True, group="group")
+    fits = pwrl.fit(table, "pwrl", columns=columns, **COINS).squeeze()
+    truth = np.repeat([0.1, 0.6], 15)
+    assert abs(fits.alpha_median - truth).mean() < 0.5 * abs(fits.alpha - truth).mean()
+    np.testing.assert_allclose(fits.group_mean.sel(parameter="alpha"), [0.1, 0.6], atol=0.08)
+    assert fits.n_paired == 0
+
+
+def test_with_exact_estimates_a_difference_is_about_the_t_tests():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 0.6, 16) + rng.normal([[-2.3], [-2.1]], 0.3, (2, 16))
+    bounds = 0.1 + 19.9 * special.expit(logits - 0.5)
+    given = {"alpha": np.full(16, 0.3), "beta": np.full(16, 3.0)}
+    tables = [
+        people(16, 150, n, True, bound=x, **given)[0].assign(g=n) for n, x in enumerate(bounds)
+    ]
+    columns = pwrl.Columns(certain=True, rt="rt", group="g")
+    fits = pwrl.fit(pd.concat(tables), "pwrl", columns=columns, **COINS)
+    found, logs = fits.sel(parameter="bound").squeeze(), np.log(bounds)
+    expected = np.median(bounds) * np.diff(stats.ttest_rel(*logs).confidence_interval()).item()
+    unpaired = np.median(bounds) * np.diff(stats.ttest_ind(*logs).confidence_interval()).item()
+    assert found.difference_high - found.difference_low == pytest.approx(expected, rel=0.25)
+    assert expected < 0.6 * unpaired
 
 
 def test_the_evidence_finds_a_second_rate_that_the_bic_overcharges():
@@ -178,11 +227,6 @@ def test_the_evidence_finds_a_second_rate_that_the_bic_overcharges():
         pwrl.fit(run, learners, select=x, **COINS).frequency.idxmax() for x in ("evidence", "bic")
     ]
     assert chosen == ["two", "one"]
-
-
-def test_an_old_fit_keeps_its_selection_and_ignores_offers(root):
-    stored = json.loads(pwrl.load(root / "tests" / "released" / "fit-2.nc").parameters)
-    assert (stored["select"], stored["columns"]["offered"]) == ("bic", [])
 
 
 def test_a_parameter_whose_optimum_is_its_bound_ends_there():

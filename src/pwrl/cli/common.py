@@ -1,8 +1,7 @@
 """What several commands share."""
 
 import argparse
-from collections.abc import Callable, Collection, Iterable
-from itertools import product
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -52,24 +51,11 @@ def with_circuit(config: Table, options: argparse.Namespace) -> Table:
     return config
 
 
-def discard(folder: Path, stems: Iterable[str], *suffixes: str) -> None:
-    """Remove what an earlier run wrote and this one will not, lest it pass for this one's."""
-    for stem, suffix in product(stems, suffixes):
-        (folder / f"{stem}{suffix}").unlink(missing_ok=True)
-
-
-def discard_figures(folder: Path, kind: str, prefix: str = "", but: Collection[str] = ()) -> None:
-    from pwrl.figures.views import possible_views  # matplotlib is slow to import
-
-    discard(folder, (prefix + x for x in possible_views(kind) if x not in but), ".pdf", ".png")
-
-
 def draw_all(result: xr.Dataset, folder: Path, prefix: str = "") -> list[str]:
     """Write every figure that a result has, and return their names."""
     from pwrl.figures import draw, save, views
 
     names = {view: prefix + view for view in views.views_of(result)}
-    discard_figures(folder, result.attrs["kind"], prefix, but=names)
     for view, name in names.items():
         save(draw(result, view), folder / name)
     return list(names.values())

@@ -8,18 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from pwrl._fields import check_keys, check_number
-from pwrl._system import require_folder, write_text
+from pwrl._system import write_text
 from pwrl.circuit.models.base import is_exact
 from pwrl.circuit.recording import Recording
-from pwrl.cli.common import (
-    add_circuit,
-    add_command,
-    add_workers,
-    discard,
-    discard_figures,
-    draw_all,
-    with_circuit,
-)
+from pwrl.cli.common import add_circuit, add_command, add_workers, draw_all, with_circuit
+from pwrl.cli.output import results_folder
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.comparison import run_both
 from pwrl.experiments.running.config import Table, read_config, to_experiment
@@ -74,44 +67,44 @@ def compare(options: argparse.Namespace) -> int:
     names = list(dict.fromkeys(options.tasks or _PRESETS))
     # Every section is checked before any runs, so that a slip in the last costs no waiting.
     experiments = {x: _experiment(x, config) for x in (*names, *filter(config.get, _PRESETS))}
-    require_folder(options.out)
-    # An earlier verdict must not outlive a run that fails.
-    (options.out / "summary.json").unlink(missing_ok=True)
-
     are_exact = is_exact(experiments[names[0]].circuit)
-    print(f"{'Largest' if are_exact else 'Mean and RMS'} differences from the algorithm:")
-    print(
-        f"{'task':<11}{'learner':<21}{'trials':>7}{'posterior':>11}{'Q':>10}{'step':>10}"
-        f"{'seconds':>9}  agree"
-    )
-    summary: Table = {}
-    for name in names:
-        runs = {name: experiments[name]}
-        learner = runs[name].learner
-        if name == "switching" and isinstance(learner, Learner) and learner.rule == "pwrl":
-            runs["switching-variance"] = replace(
-                runs[name], learner=replace(learner, rule="pwrl-variance")
-            )
-        facts = [_run(name, stem, experiment, options) for stem, experiment in runs.items()]
-        if name == "switching" and len(runs) == 1:
-            discard(options.out, ["switching-variance"], ".nc")
-            discard_figures(options.out, "comparison", "switching-variance-")
-        summary[name] = {key: max(fact[key] for fact in facts) for key in _ERRORS}
-        summary[name] |= {
-            "passed": all(fact["passed"] for fact in facts),
-            "verdict": min(facts, key=lambda fact: fact["passed"])["verdict"],
-            "format_version": FORMAT_VERSION,
+    if not are_exact and "curve_subjects" not in config:
+        n_curves = 0
+
+    with results_folder(options, "compare", names) as folder:
+        print(f"{'Largest' if are_exact else 'Mean and RMS'} differences from the algorithm:")
+        print(
+            f"{'task':<11}{'learner':<21}{'trials':>7}{'posterior':>11}{'Q':>10}{'step':>10}"
+            f"{'seconds':>9}  agree"
+        )
+        summary = {
+            name: _compare_task(name, experiments[name], n_curves, folder, options.workers)
+            for name in names
         }
-        summary[name] |= {key: facts[0][key] for key in _CHOICES if key in facts[0]}
-        if name == "gridworld" and (are_exact or "curve_subjects" in config):
-            summary[name] |= _drive_apart(
-                replace(runs[name], subjects=n_curves), summary[name], options
-            )
-        elif name == "gridworld":
-            discard(options.out, ["gridworld-curves"], ".nc", ".pdf", ".png")
-    write_text(options.out / "summary.json", json.dumps(summary, indent=2) + "\n")
+        write_text(folder / "summary.json", json.dumps(summary, indent=2) + "\n")
     print(f"Datasets, figures and summary.json are in {options.out}.")
     return 0 if all(entry["passed"] for entry in summary.values()) else 1
+
+
+def _compare_task(
+    name: str, experiment: Experiment, n_curves: int, folder: Path, workers: int | None
+) -> Table:
+    """Run one task, write its datasets and figures, and return its entry in the summary."""
+    runs, learner = {name: experiment}, experiment.learner
+    if name == "switching" and isinstance(learner, Learner) and learner.rule == "pwrl":
+        with_variance = replace(learner, rule="pwrl-variance")
+        runs["switching-variance"] = replace(experiment, learner=with_variance)
+    facts = [_run(name, stem, own, folder, workers) for stem, own in runs.items()]
+    entry = {key: max(fact[key] for fact in facts) for key in _ERRORS}
+    entry |= {
+        "passed": all(fact["passed"] for fact in facts),
+        "verdict": min(facts, key=lambda fact: fact["passed"])["verdict"],
+        "format_version": FORMAT_VERSION,
+    }
+    entry |= {key: facts[0][key] for key in _CHOICES if key in facts[0]}
+    if name == "gridworld" and n_curves:
+        entry |= _drive_apart(replace(experiment, subjects=n_curves), entry, folder, workers)
+    return entry
 
 
 def _experiment(name: str, config: Table) -> Experiment:
@@ -134,12 +127,12 @@ def _experiment(name: str, config: Table) -> Experiment:
     return replace(experiment, record=experiment.record or Recording([trial]))
 
 
-def _run(task: str, stem: str, experiment: Experiment, options: argparse.Namespace) -> Table:
+def _run(task: str, stem: str, experiment: Experiment, folder: Path, workers: int | None) -> Table:
     started = time.perf_counter()
-    result = notify(run_both(experiment, options.workers, progress=True))
+    result = notify(run_both(experiment, workers, progress=True))
     seconds, facts = time.perf_counter() - started, result.attrs
-    save(result, options.out / f"{stem}.nc")
-    draw_all(result, options.out, f"{stem}-")
+    save(result, folder / f"{stem}.nc")
+    draw_all(result, folder, f"{stem}-")
     posterior, q = _ERRORS[:2] if is_exact(experiment.circuit) else _ERRORS[2:4]
     print(
         f"{task:<11}{experiment.settings.rule:<21}{result.sizes['trial']:>7}"
@@ -151,10 +144,10 @@ def _run(task: str, stem: str, experiment: Experiment, options: argparse.Namespa
     return facts
 
 
-def _drive_apart(experiment: Experiment, facts: Table, options: argparse.Namespace) -> Table:
-    curves = learning_curves(experiment, options.workers, progress=True)
-    save(curves, options.out / "gridworld-curves.nc")
-    draw_all(curves, options.out, "gridworld-")
+def _drive_apart(experiment: Experiment, facts: Table, folder: Path, workers: int | None) -> Table:
+    curves = learning_curves(experiment, workers, progress=True)
+    save(curves, folder / "gridworld-curves.nc")
+    draw_all(curves, folder, "gridworld-")
     overlap = curves.attrs["share_of_bands_that_overlap"]
     circuit, algorithm = curves["reached_goal"].isel(episode=-1).to_numpy().tolist()
     print(

@@ -6,6 +6,7 @@ from typing import Any
 
 from pwrl._system import write_text
 from pwrl.cli.common import add_circuit, add_command, with_circuit
+from pwrl.cli.output import protect_inputs
 from pwrl.errors import InputError
 from pwrl.experiments.running import methods
 from pwrl.experiments.running.config import read_config, to_experiment
@@ -44,6 +45,7 @@ def equations(options: argparse.Namespace) -> None:
         given = {"learner": x.learner, "policy": x.policy, "interventions": x.interventions}
         text = methods.equations(x.circuit, x.task, form, **given)  # type: ignore[arg-type]
     if options.out:
+        protect_inputs(options, [options.out])
         write_text(options.out, text)
     else:
         print(text, end="")

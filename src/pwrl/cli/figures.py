@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from pwrl._system import write_text
-from pwrl.cli.common import add_command, add_workers, discard
+from pwrl.cli.common import add_command, add_workers
+from pwrl.cli.output import results_folder
 from pwrl.experiments.tables.sheet import write_csv
 
 
@@ -39,16 +40,16 @@ def figures(options: argparse.Namespace) -> None:
         return
     saved = SavedStudies(options.out / "results", options.quick, options.seed, options.random_dots)
     names = list(dict.fromkeys(options.names or STUDIES))
-    for result in saved.results(names, options.fresh, options.workers):
-        stem = options.out / result.attrs["name"]
-        discard(options.out, [stem.name], ".svg")
-        save(draw(result), stem, ("pdf", "png", "svg") if options.svg else ("pdf", "png"))
-        save_numbers(result, stem)
+    formats = ("pdf", "png", "svg") if options.svg else ("pdf", "png")
+    with results_folder(options, "figures", [f"{name}." for name in names]) as folder:
+        for result in saved.results(names, options.fresh, options.workers):
+            save(draw(result), folder / result.attrs["name"], formats)
+            save_numbers(result, folder / result.attrs["name"])
 
-    claims = saved.claims()
-    write_csv(claims, options.out / "claims.csv")
-    rows = [list(claims), ["---"] * claims.shape[1], *claims.to_numpy()]
-    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    caution = "From --quick runs, which are too small to judge a claim by.\n\n"
-    write_text(options.out / "claims.md", caution + table if options.quick else table)
+        claims = saved.claims()
+        write_csv(claims, folder / "claims.csv")
+        rows = [list(claims), ["---"] * claims.shape[1], *claims.to_numpy()]
+        table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        caution = "From --quick runs, which are too small to judge a claim by.\n\n"
+        write_text(folder / "claims.md", caution + table if options.quick else table)
     print(f"{len(names)} figure(s), their numbers and claims.md are in {options.out}.")

@@ -7,9 +7,10 @@ from typing import Any
 
 import xarray as xr
 
-from pwrl._system import require_folder, require_memory
+from pwrl._system import require_memory
 from pwrl.circuit.recording import Recording
-from pwrl.cli.common import add_circuit, add_command, add_workers, discard, draw_all, with_circuit
+from pwrl.cli.common import add_circuit, add_command, add_workers, draw_all, with_circuit
+from pwrl.cli.output import results_folder
 from pwrl.errors import InputError
 from pwrl.experiments.running import results
 from pwrl.experiments.running.config import Table, read_config, to_experiment
@@ -49,10 +50,10 @@ def simulate(options: argparse.Namespace) -> None:
     if experiment.engine == "circuit" and not experiment.record:
         experiment = replace(experiment, record=Recording())
     require_memory(3 * estimate_bytes(experiment), MEMORY_REMEDY)  # saving takes two more copies
-    require_folder(options.out)
-    result = notify(run(experiment, options.workers, progress=True))
-    results.save(result, options.out / "simulation.nc")
-    figures = [f"{name}.png" for name in draw_all(result, options.out)]
+    with results_folder(options, "simulate") as folder:
+        result = notify(run(experiment, options.workers, progress=True))
+        results.save(result, folder / "simulation.nc")
+        figures = [f"{name}.png" for name in draw_all(result, folder)]
     print(f"Wrote {', '.join(['simulation.nc', *figures])} to {options.out}.")
 
 
@@ -73,20 +74,20 @@ def sweep(options: argparse.Namespace) -> int:
     print(
         f"{int((~failed).sum())} of {failed.size} parts succeeded; see {options.out / 'sweep.nc'}."
     )
-    _draw_sweep(result, options.out)
+    _draw_sweep(result, options)
     return int(failed.all())
 
 
-def _draw_sweep(result: xr.Dataset, folder: Path) -> None:
+def _draw_sweep(result: xr.Dataset, options: argparse.Namespace) -> None:
     from pwrl.figures import draw, save  # matplotlib is slow to import
 
-    discard(folder, ["sweep"], ".pdf", ".png")
-    try:
-        save(draw(result, "sweep"), folder / "sweep")
-    except InputError as reason:
-        print(f"No figure was drawn. {reason}")
-    else:
-        print(f"Its figure is {folder / 'sweep.png'}.")
+    with results_folder(options, "sweep") as folder:
+        try:
+            save(draw(result, "sweep"), folder / "sweep")
+        except InputError as reason:
+            print(f"No figure was drawn. {reason}")
+            return
+    print(f"Its figure is {options.out / 'sweep.png'}.")
 
 
 def _flatten(table: Table, prefix: str = "") -> Table:

@@ -11,6 +11,7 @@ import xarray as xr
 from pwrl._fields import check_keys
 from pwrl._system import require_folder
 from pwrl.cli.common import add_command, add_workers, draw_all
+from pwrl.cli.output import results_folder
 from pwrl.errors import InputError
 from pwrl.experiments.running.config import build_section, read_config
 from pwrl.experiments.running.results import save
@@ -49,9 +50,10 @@ def score(options: argparse.Namespace) -> None:
         x: json.loads(y.attrs["parameters"]) for x, y in zip(circuits, cards, strict=True)
     }
     result.attrs["parameters"] = json.dumps(parameters)
-    save(result, options.out / "score.nc")
-    write_csv(result.to_dataframe().reset_index(), options.out / "score.csv")
-    draw_all(result, options.out)
+    with results_folder(options, "score") as folder:
+        save(result, folder / "score.nc")
+        write_csv(result.to_dataframe().reset_index(), folder / "score.csv")
+        draw_all(result, folder)
     for card in cards:
         print(summary(card))
     print(f"score.csv, score.nc and the figure are in {options.out}.")

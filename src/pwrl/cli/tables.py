@@ -12,11 +12,13 @@ import xarray as xr
 
 from pwrl._fields import Checked, check_keys, field_names
 from pwrl._system import require_folder, writable
-from pwrl.cli.common import add_circuit, add_command, add_workers, discard, draw_all, with_circuit
+from pwrl.cli.common import add_circuit, add_command, add_workers, draw_all, with_circuit
+from pwrl.cli.output import protect_inputs, results_folder
 from pwrl.errors import InputError
+from pwrl.experiments.fitting.estimates import SUMMARIES
 from pwrl.experiments.fitting.fit import DEFAULT_LEARNERS, SELECTIONS, Method, fit_trials
 from pwrl.experiments.fitting.replay import Replayer, beside, replay_trials
-from pwrl.experiments.fitting.scores import SCORES, SUMMARIES
+from pwrl.experiments.fitting.scores import SCORES
 from pwrl.experiments.fitting.simulated import as_table
 from pwrl.experiments.running.config import build_section, build_sections, read_config
 from pwrl.experiments.running.experiment import ENGINES
@@ -63,12 +65,16 @@ _COLUMN_OPTIONS: dict[str, dict[str, Any]] = {
     **{x: {"metavar": "COLUMN,..."} for x in ("subject", "block")},
     **{x: {"metavar": "COLUMN,...", "type": _list} for x in ("priors", "offered", "rewards")},
     **{x: {"metavar": "LABEL,...", "type": _list} for x in ("states", "actions")},
-    **{x: {"metavar": "X", "type": float} for x in ("noise", "stimulus_range")},
+    **{x: {"metavar": "X", "type": float} for x in ("noise", "stimulus_range", "deadline")},
     "certain": {"action": "store_true", "default": None},
     "confidence": {"metavar": "COLUMN|P", "type": _number_or_column},
     "decimal": {"metavar": "MARK", "choices": (".", ",")},
     "derive": {"metavar": "NAME=EXPRESSION", "action": "append"},
-    "missing": {"metavar": "CODE,...", "action": "extend", "type": lambda x: _list(x) or [""]},
+    "missing": {
+        "metavar": "[COLUMN=]CODE,...",
+        "action": "extend",
+        "type": lambda x: _list(x) or [""],
+    },
     "require": {"metavar": "COLUMN", "action": "append"},
     "where": {"metavar": "COLUMN=VALUE[,...]", "action": "append", "type": _condition},
 }
@@ -139,7 +145,7 @@ def add_commands(commands: Any) -> None:
         action="extend",
         default=[],
         metavar="NAME,...",
-        help="also fit q0, stickiness or persistence",
+        help="also fit q0, v0, stickiness or persistence",
     )
     add("--shrink", action="store_true", help="draw each subject's parameters toward the group's")
     add("--held-out", action="store_true", help="score each block by a fit to the other blocks")
@@ -159,14 +165,20 @@ def _add_table_options(parser: argparse.ArgumentParser) -> None:
         metavar="TABLE",
         help="text, .xlsx or .parquet, with a row for each trial; or a simulation's .nc",
     )
-    add("--reward-model", metavar="NAME", help=f"{', '.join(REWARD_MODELS)} (default: normal)")
+    add(
+        "--reward-model",
+        metavar="NAME",
+        help=f"{', '.join(REWARD_MODELS)} (default: bernoulli for two outcomes, or else normal)",
+    )
     add(
         "--q0",
         type=_numbers,
         metavar="V[,V...]",
         help="initial values: one, or one per state (--q0=-1,2)",
     )
-    add("--v0", type=float, metavar="V", help="assumed or initial variance of rewards (default: 1)")
+    add(
+        "--v0", type=float, metavar="V", help="assumed variance of rewards (default: from the data)"
+    )
     add(
         "--tied", action="store_true", default=None, help="tie the values of a symmetric 2 x 2 task"
     )
@@ -194,8 +206,7 @@ def _columns(options: argparse.Namespace) -> Columns:
 
 def replay(options: argparse.Namespace) -> None:
     """Pass a table of trials through the circuit or the algorithm."""
-    if writable(options.out) in map(Path.resolve, options.tables):
-        raise InputError("--out is the table itself, which would be lost. Name another file.")
+    protect_inputs(options, [writable(options.out)])
     if options.out.suffix.lower() in (".tsv", ".xls", ".xlsx", ".nc"):
         raise InputError(f"The output is CSV, not {options.out.suffix}. Name a .csv file in --out.")
     config = read_config(options.config) if options.config else {}
@@ -224,49 +235,45 @@ def fit(options: argparse.Namespace) -> None:
     """Fit learners to each subject's choices, and compare them."""
     template, columns = Learner(**_given(Learner, options)), _columns(options)
     table, columns = as_table(options.tables, columns)
-    trials = read_trials(table, columns, template.reward_model or "normal", to_fit=True)
-    require_folder(options.out)
-    learners = list(chain(*options.rules or [DEFAULT_LEARNERS]))
-    result = fit_trials(
-        trials,
-        columns,
-        template,
-        learners,
+    trials = read_trials(table, columns, template.reward_model, to_fit=True)
+    method, learners = (
         Method(**_given(Method, options)),
-        options.workers,
-        True,
+        chain(*options.rules or [DEFAULT_LEARNERS]),
     )
-    save(result, options.out / "fit.nc")
+    stems = ["fits", "baselines", "regressors"]
+    stems += ["differences", "groups"] if columns.group else []
+    stems += ["recovery"] if method.recover else []
+    protect_inputs(options, [options.out / f"{stem}.csv" for stem in stems])
+    with results_folder(options, "fit") as folder:
+        result = fit_trials(
+            trials, columns, template, list(learners), method, options.workers, True
+        )
+        save(result, folder / "fit.nc")
+        _report_scores(result, folder)
+        write_csv(_regressors(trials, result), folder / "regressors.csv")
+        if columns.group:
+            _report_differences(result, folder)
+        if method.recover:
+            _report_recovery(result, folder)
+        draw_all(result, folder)
+    print(f"fits.csv, baselines.csv, regressors.csv, fit.nc and the figures are in {options.out}.")
+
+
+def _report_scores(result: xr.Dataset, folder: Path) -> None:
     scores, names = [x for x in (*SCORES, "held_out") if x in result], fitted_names(result)
-    # Later columns come after the first release's, whose places a program may rely on.
-    first = [*names, *(x for x in scores if x != "log_evidence"), "n_trials", "at_bound"]
-    later = ["log_evidence", *(f"{name}_{x}" for name in names for x in SUMMARIES)]
-    later += [x for x in ("person", "group") if x in result.coords]
-    fits = result.reset_coords()[[*first, *later]]
-    write_csv(fits.to_dataframe(["subject", "learner"]).reset_index(), options.out / "fits.csv")
-    baselines = result[[f"baseline_{x}" for x in scores]].rename(
-        {f"baseline_{x}": x for x in scores}
-    )
-    write_csv(baselines.to_dataframe().reset_index(), options.out / "baselines.csv")
-    write_csv(_regressors(trials, result), options.out / "regressors.csv")
-    draw_all(result, options.out)
+    listed = [*names, *(x for x in scores if x != "log_evidence"), "n_trials", "at_bound"]
+    listed += ["log_evidence", *(f"{name}_{x}" for name in names for x in SUMMARIES)]
+    listed += [x for x in ("person", "group", "n_times") if x in result.variables]
+    fits = result.reset_coords()[listed].to_dataframe(["subject", "learner"])
+    write_csv(fits.reset_index(), folder / "fits.csv")
+    baselines = xr.Dataset({x: result[f"baseline_{x}"] for x in scores})
+    write_csv(baselines.to_dataframe().reset_index(), folder / "baselines.csv")
 
     totals = result[scores].sum("subject").to_dataframe().round(1)
-    totals = totals.join(
-        result[["best_for", "frequency", "protected_exceedance"]].to_dataframe().round(3)
-    )
-    print(totals.to_string(index_names=False))
+    shares = result[["best_for", "frequency", "protected_exceedance"]].to_dataframe().round(3)
+    print(totals.join(shares).to_string(index_names=False))
     print("\nBaselines, which ignore reward")
     print(baselines.sum("subject").to_dataframe().round(1).to_string(index_names=False))
-    if "difference" in result:
-        _report_differences(result, options.out)
-    else:
-        discard(options.out, ["differences"], ".csv")
-    if options.recover:
-        _report_recovery(result, options.out)
-    else:
-        discard(options.out, ["recovery"], ".csv")
-    print(f"fits.csv, baselines.csv, regressors.csv, fit.nc and the figures are in {options.out}.")
 
 
 def _regressors(trials: Trials, result: xr.Dataset) -> pd.DataFrame:
@@ -282,10 +289,12 @@ def _regressors(trials: Trials, result: xr.Dataset) -> pd.DataFrame:
 
 
 def _report_differences(result: xr.Dataset, folder: Path) -> None:
-    found = result[["difference", "difference_low", "difference_high", "n_paired"]]
+    found = result[["difference", "difference_low", "difference_high", "n_paired", "detectable"]]
     table = found.to_dataframe(["learner", "pair", "parameter"]).dropna(subset="difference")
     write_csv(table.reset_index(), folder / "differences.csv")
-    print("\nDifferences between groups, with 95% intervals")
+    groups = result[["group_mean", "group_spread"]].to_dataframe(["learner", "cohort", "parameter"])
+    write_csv(groups.dropna().reset_index(), folder / "groups.csv")
+    print("\nDifferences between groups, with 95% intervals and what 80% of such studies detect")
     print(table.to_string(float_format="{:.3g}".format))
 
 

@@ -1,0 +1,143 @@
+"""One model fitted to every subject: the parameters, their intervals and the scores."""
+
+import zlib
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pwrl._designs import Arrays
+from pwrl.experiments.fitting.blocks import learn_all
+from pwrl.experiments.fitting.choices import Softmax, choice_model
+from pwrl.experiments.fitting.differences import compare_groups
+from pwrl.experiments.fitting.hierarchy import Hierarchy, fit_hierarchy
+from pwrl.experiments.fitting.intervals import intervals
+from pwrl.experiments.fitting.likelihood import Model, log_likelihood, log_probabilities
+from pwrl.experiments.fitting.posterior import Samples, sample, wide_prior
+from pwrl.experiments.fitting.ranges import as_points, as_values
+from pwrl.experiments.fitting.search import Survey, best_values, search, search_from
+from pwrl.experiments.tables.trials import Trials
+
+SUMMARIES = ("low", "high", "median")  # of each parameter: its interval, and its posterior
+_AT_BOUND = 9.2  # the logit of a place within 1e-4 of either end of a range
+
+
+class Estimate(NamedTuple):
+    values: Arrays  # of each parameter, by subject
+    column: Arrays  # those with their summaries, and the scores
+    groups: xr.Dataset | None = None
+
+
+def estimate(trials: Trials, model: Model, shrink: bool) -> Estimate:
+    if not model.ranges:
+        column = _scores(trials, model, {})
+        return Estimate({}, column | {"log_evidence": column["log_likelihood"]})
+    survey, prior = search(trials, model), wide_prior(model.ranges)
+    samples = _sample(trials, model, survey)
+    survey = survey.plus(samples.points, samples.log_likelihood)
+    values, column = (
+        best_values(trials, model, survey),
+        {"log_evidence": samples.log_evidence(prior)},
+    )
+    if model.settings is None:
+        return Estimate(values, column | _scores(trials, model, values))
+
+    covariance, groups = samples.hill(prior).covariance, None
+    if shrink or trials.members is not None:
+        hierarchy = _hierarchy(trials, model, samples)
+        samples, prior = hierarchy.subjects, hierarchy.within
+        if trials.members is not None:
+            groups = compare_groups(hierarchy, model.ranges, trials.members)
+    low, high, median = samples.quantiles(prior, [0.025, 0.975, 0.5])
+    if shrink:
+        values = as_values(model.ranges, median)
+    else:
+        objective, peak = partial(log_likelihood, trials, model), as_points(model.ranges, values)
+        survey = survey.plus(peak[:, None], objective(np.arange(len(peak)), peak[:, None]))
+        low, high = intervals(objective, survey, covariance)
+    for kind, points in zip(SUMMARIES, (low, high, median), strict=True):
+        column |= {f"{name}_{kind}": x for name, x in as_values(model.ranges, points).items()}
+    column |= values
+    for rate, is_used in _uses(trials, model).items():
+        for name in (rate, *(f"{rate}_{x}" for x in SUMMARIES)):
+            column[name] = np.where(is_used, column[name], np.nan)
+        if groups is not None and not is_used.any():
+            groups = groups.drop_sel(parameter=rate)
+    own = {name: column[name] for name in values}
+    return Estimate(values, own | column | _scores(trials, model, values, own), groups)
+
+
+def held_out(
+    trials: Trials, model: Model, fitted: Arrays, folds: np.ndarray, shrink: bool
+) -> np.ndarray:
+    """Each subject's log likelihood, with each fold scored under a fit to the others.
+
+    The values that were `fitted` to all folds only start those searches.
+    """
+    logs, values = np.zeros(len(folds)), fitted
+    for is_out in (folds == fold for fold in range(folds.max() + 1)):
+        others = trials.only(np.flatnonzero(~is_out))
+        if model.ranges:
+            survey = search_from(others, model, as_points(model.ranges, fitted)[:, None])
+            values = best_values(others, model, survey)
+        if shrink and model.settings:
+            found = _hierarchy(others, model, _sample(others, model, survey))
+            values = as_values(model.ranges, found.subjects.quantiles(found.within, [0.5])[0])
+        logs[is_out] = run(trials, model, values)["log_probability"][is_out]
+    return trials.total(logs)
+
+
+def run(trials: Trials, model: Model, values: Arrays) -> Arrays:
+    """What a fitted model does on every trial."""
+    if model.settings is None:
+        assert model.fixed is not None
+        done = {"value": model.fixed[trials.row]}
+    else:
+        done = learn_all(trials, model.settings, values)
+    return done | {
+        "log_probability": log_probabilities(trials, done["value"], values, choice_model(trials)),
+        "choice_probability": np.exp(log_probabilities(trials, done["value"], values, Softmax())),
+    }
+
+
+def _sample(trials: Trials, model: Model, survey: Survey) -> Samples:
+    objective, prior = partial(log_likelihood, trials, model), wide_prior(model.ranges)
+    # The likeliest point can lie on a narrow peak at a bound, which holds none of the posterior.
+    best = (survey.heights + prior.log_density(survey.points.clip(-5, 5))).argmax(-1)
+    starts = survey.points[np.arange(len(best)), best].clip(-5, 5)
+    # A subject's points follow from their own choices, and not from their place in the table.
+    seeds = [zlib.crc32(trials.action[x].astype(np.uint8).tobytes()) for x in trials.by_subject]
+    count = 128 * 2 ** int(np.ceil(np.log2(len(model.ranges))))
+    return sample(objective, prior, starts, count, seeds)
+
+
+def _hierarchy(trials: Trials, model: Model, samples: Samples) -> Hierarchy:
+    group = np.zeros(len(trials.subjects), int)
+    if trials.members is not None:
+        group = pd.factorize(trials.members["group"])[0]
+    objective = partial(log_likelihood, trials, model)
+    return fit_hierarchy(objective, samples, wide_prior(model.ranges), group)
+
+
+def _scores(trials: Trials, model: Model, values: Arrays, used: Arrays | None = None) -> Arrays:
+    """`used` has the values with NaN for one that no trial uses, which is not charged for."""
+    height = trials.total(run(trials, model, values)["log_probability"])
+    n_free, at_bound = np.zeros(len(height)), np.zeros(len(height), bool)
+    for name, value in (used or values).items():
+        n_free += np.isfinite(value)
+        at_bound |= np.abs(model.ranges[name].point(value)) > _AT_BOUND
+    bic = n_free * np.log(np.bincount(trials.subject)) - 2 * height
+    return {"log_likelihood": height, "bic": bic, "at_bound": at_bound}
+
+
+def _uses(trials: Trials, model: Model) -> Arrays:
+    """For each of two rates, whether each subject has an update by it that a choice follows."""
+    if model.settings is None or "alpha_unrewarded" not in model.ranges:
+        return {}
+    matters = pd.Series(trials.block).duplicated(keep="last").to_numpy() & trials.feedback
+    seen = trials.reward[:, None] if trials.forgone is None else trials.forgone
+    nothing = model.settings.outcomes[0]
+    kinds = {"alpha": seen > nothing, "alpha_unrewarded": seen <= nothing}
+    return {name: np.bincount(trials.subject, matters & x.any(-1)) > 0 for name, x in kinds.items()}

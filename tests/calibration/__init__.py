@@ -1,0 +1,1 @@
+"""Does `fit` give the right answer? The tests draw a few studies, and benchmarks/fits.py many."""

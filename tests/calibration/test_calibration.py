@@ -1,0 +1,87 @@
+"""A small draw of the suite, and faults that it must catch. PWRL_SEARCH=N draws N of each."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from calibration import checks
+from calibration.studies import Design
+from pwrl.experiments.fitting import estimates, variants
+
+SEEDS = range(int(os.environ.get("PWRL_SEARCH", 6)))
+ONE_STATE, TWO_STATES = np.array([[0.7, 0.3]]), np.array([[0.7, 0.3], [0.3, 0.7]])
+
+
+def test_drawn_subjects_reach_the_maximum_and_their_intervals_cover():
+    found = pd.concat(checks.subjects(seed, n=6, n_points=300) for seed in SEEDS)
+    assert found.missed.max() < 0.01
+    assert found.beaten.max() < 1e-4
+    assert found.misreported.max() < 1e-4
+    assert found.end_error.max() < 0.3
+    assert found.evidence_error.abs().max() < 0.1
+    covers = found.filter(like="covers").stack().dropna()
+    assert stats.binomtest(int(covers.sum()), len(covers), 0.95).pvalue > 0.01
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_no_unit_of_reward_changes_a_conclusion(seed):
+    found = checks.learners(seed, n=6)
+    assert not found["unit_changes_winner"]
+    assert not found["surely_wrong"]
+    assert max(found["unit_changes_evidence"], found["unit_changes_alpha"]) < 0.01
+
+
+@pytest.mark.parametrize("difference", ["beta", "trials", "size", "paired", "alpha"])
+def test_groups_differ_in_alpha_only_if_they_do(difference):
+    n_found = sum(checks.groups(seed, difference)["found"] for seed in SEEDS[: len(SEEDS) // 3])
+    rate, tail = (0.8, "less") if difference == "alpha" else (0.05, "greater")
+    assert stats.binomtest(n_found, len(SEEDS) // 3, rate, tail).pvalue > 0.05
+
+
+def test_a_search_that_cannot_lower_beta_is_caught(monkeypatch):
+    best_values = estimates.best_values
+
+    def from_a_strong_beta(trials, model, survey):
+        is_strong = model.ranges["beta"].value(survey.points[..., -1]) >= 2.5
+        heights = np.where(is_strong, survey.heights, -np.inf)
+        return best_values(trials, model, survey._replace(heights=heights))
+
+    monkeypatch.setattr(estimates, "best_values", from_a_strong_beta)
+    design = Design(ONE_STATE, n_trials=200)
+    assert checks.subjects(0, n=20, n_points=100, design=design, odd=1).missed.max() > 0.01
+
+
+def test_assumptions_that_ignore_the_unit_are_caught(monkeypatch):
+    settings_for = variants.settings_for
+
+    def fixed(learner, trials):
+        return settings_for(replace(learner, reward_model="normal", q0=0, v0=1), trials)
+
+    monkeypatch.setattr(variants, "settings_for", fixed)
+    monkeypatch.setattr(variants, "_heeds_v0", lambda *_: False)
+    found = checks.learners(0, n=8, design=Design(TWO_STATES, sd=0.2, rho=0.75, unit=50, offset=25))
+    assert found["unit_changes_evidence"] > 1
+    assert not found["wins"]
+
+
+def test_a_t_test_on_medians_is_caught(monkeypatch):
+    compare_groups = estimates.compare_groups
+
+    def t_test(hierarchy, ranges, members):
+        logits = hierarchy.subjects.quantiles(estimates.wide_prior(ranges), [0.5])[0, :, 0]
+        first, second = (
+            x for _, x in pd.Series(ranges["alpha"].value(logits)).groupby(members.group)
+        )
+        found = compare_groups(hierarchy, ranges, members)
+        found["difference_low"][0], found["difference_high"][0] = stats.ttest_ind(
+            second, first, equal_var=False
+        ).confidence_interval()
+        return found
+
+    monkeypatch.setattr(estimates, "compare_groups", t_test)
+    n_found = sum(checks.groups(seed, "beta")["found"] for seed in range(4))
+    assert stats.binomtest(n_found, 4, 0.05, "greater").pvalue < 0.05
