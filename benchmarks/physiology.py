@@ -2,6 +2,7 @@
 
 They are written out from the manual, so the peers' agreement with pwrl checks that too.
 `name_7` is a rate 7 ms ago, `w_name` an imperfect weight, and `total(x)` a sum over the states.
+Within the loop a signal is taken at the middle of the step, and each tau is half a step longer.
 The peers are spared the VTA's delay of 200 ms, which teaches nothing and would halve their speed.
 """
 
@@ -22,8 +23,6 @@ class Cells(NamedTuple):
     tau: float
     drive: str
     rate: str
-    shortfall: str = ""
-    reach: float = 0
     start: float = 0
     count: float = 1  # of cells, over the usual number
 
@@ -31,60 +30,54 @@ class Cells(NamedTuple):
 CELLS = {
     "sensory": Cells(10, "shown", "10 * x"),
     "cortex": Cells(
-        250,
-        f"slope_c * (w_tc * thalamus_5 / 4 - {U} + {307 / 1500} * (misfit / 2 - w_l * likelihood))"
+        250.5,
+        f"slope_c * (w_tc * (thalamus_5 + thalamus_4) / 8 - {U}"
+        f" + {307 / 1500} * (0.75 * misfit - 0.25 * misfit_1 - w_l * likelihood))"
         f" + clamp * 20 * (slope_s * w_s * ({math.log(2)} - sensory / 10) - x)",
         f"5 * ({U} + x)",
-        f"{U} - w_tc * thalamus / 4 - cortex_bias",
-        4,
     ),
     "striatum": Cells(
-        10,
-        f"slope_d * d1 * (w_cs * cortex_10 / 5 - {U})",
+        10.5,
+        f"slope_d * d1 * (w_cs * (cortex_10 + cortex_9) / 10 - {U})",
         f"({U} + x) / 8",
-        f"{U} - striatum * 8",
-        4,
         count=185,
     ),
     "dtwo": Cells(10, "0.45 * (1 - tone)", "1 + 10 * x"),
     "stn": Cells(
-        12.8,
-        f"slope_n * (w_cn * cortex_5 / 5 - {U} - (w_gn * gp_6 - 65) / {GP})",
+        13.3,
+        f"slope_n * (w_cn * (cortex_5 + cortex_4) / 10 - {U}"
+        f" - (w_gn * (gp_6 + gp_5) / 2 - 65) / {GP})",
         "20 * exp(x)",
-        "1 - stn / 20",
-        2,
     ),
     "gp": Cells(
-        20,
-        f"coupling * (total(w_ng * stn_6) / {STN} - 1.5"
-        f" - (w_ag * arky_1 - 10) / {ARKY} - (w_dg * dtwo_5 - 1) / 10)",
+        20.5,
+        f"coupling * (total(w_ng * stn_6 + w_ng * stn_5) / {2 * STN} - 1.5"
+        f" - (w_ag * (arky_1 + arky) / 2 - 10) / {ARKY} - (w_dg * dtwo_5 - 1) / 10)",
         f"65 + {GP} * x",
-        f"(65 - gp) / {GP}",
-        0.3,
     ),
     "arky": Cells(
-        5,
-        f"total(w_na * stn_6) / {STN} - 1.5",
+        5.5,
+        f"total(w_na * stn_6 + w_na * stn_5) / {2 * STN} - 1.5",
         f"10 + {ARKY} * log(fmax(1 + x / 1.5, 0.01))",
-        f"(10 - arky) * {1.5 / ARKY}",
-        0.5,
     ),
     "outp": Cells(
-        10,
-        f"slope_o * (w_no * total(stn_5) / {STN} - 1.5 - w_so * striatum_7 * 8 + {U})",
+        10.5,
+        f"slope_o * (w_no * total(stn_5 + stn_4) / {2 * STN} - 1.5"
+        f" - w_so * (striatum_7 + striatum_6) * 4 + {U})",
         "65 + 8 * x",
-        "(65 - outp) / 8",
-        0.75,
     ),
-    "thalamus": Cells(
-        10, "slope_t * (65 - w_ot * outp_5) / 8", f"4 * ({U} + x)", f"{U} - thalamus / 4", 4
+    "thalamus": Cells(10.5, "slope_t * (65 - w_ot * (outp_5 + outp_4) / 2) / 8", f"4 * ({U} + x)"),
+    "belief": Cells(
+        10.5,
+        "(1.5 * thalamus - 0.5 * thalamus_1) / 4 - 8",
+        f"50 * (exp(x) - {math.exp(-8)})",
+        start=-math.log(2),
     ),
-    "belief": Cells(10, "thalamus / 4 - 8", f"50 * (exp(x) - {math.exp(-8)})", start=-math.log(2)),
     "direct": Cells(10, "direct_drive", "40 * x", count=28),
     "indirect": Cells(10, "indirect_drive", "40 * x", count=28),
     "likelihood": Cells(5, "pulse", "10 * x"),
     "dopamine": Cells(5, "6 + phasic + learning * fmin(x, 0.0)", "x", start=6),
-    "misfit": Cells(3, "total(belief * pulse) / 50", "10 * x"),
+    "misfit": Cells(3.5, "total(1.5 * belief * pulse - 0.5 * belief_1 * pulse) / 50", "10 * x"),
     "awaited": Cells(
         10, "awaiting * total(belief * direct - belief * indirect) / 2000", "50 + 40 * x"
     ),
@@ -99,11 +92,10 @@ TRACES = {
 }
 POOLED = ("dtwo", "gp", "arky", "w_ag", "w_dg", "tone", "d1", "coupling")
 POOLED += ("misfit", "awaited", "vta", "taste", "tasted")
-GATES = ("clamp", "tuning", "holding", "quiet", "learning", "awaiting")
+GATES = ("clamp", "holding", "quiet", "learning", "awaiting")
 # Each phase's steps of 1 ms, and its gates that are open.
 PHASES = {
-    "rest": (200, {"clamp"}),
-    "late rest": (50, {"clamp", "tuning"}),
+    "rest": (250, {"clamp"}),
     "stimulus": (250, {"clamp", "quiet", "awaiting"}),
     "hold": (300, {"holding", "quiet", "awaiting"}),
     "reward": (150, {"quiet"}),
@@ -122,14 +114,10 @@ def slopes(spread: float) -> dict[str, str]:
     """The change of each variable in a step. `name_white` is noise of unit variance."""
     all_slopes = dict(TRACES)
     for name, cells in CELLS.items():
-        bias, reach = f"{name}_bias", cells.reach
-        drive = re.sub(r"\bx\b", f"{name}_x", cells.drive) + f" + {bias}" * bool(reach)
+        drive = re.sub(r"\bx\b", f"{name}_x", cells.drive)
         all_slopes[f"{name}_x"] = f"({drive} - {name}_x) / {cells.tau}"
         spikes = f"{spread / math.sqrt(cells.count)} * sqrt({name}_mean) * {name}_white"
         all_slopes[f"{name}_noise"] = f"({spikes} - {name}_noise) / 5"
-        if reach:
-            bounded = f"fmin(fmax({cells.shortfall}, -{reach} - {bias}), {reach} - {bias})"
-            all_slopes[bias] = f"tuning * {0.03 / 50} * {bounded}"
     return all_slopes
 
 
@@ -169,7 +157,7 @@ def imperfections(workload: Workload) -> tuple[float, dict[str, np.ndarray]]:
 
 def phase_inputs(xp, phase: str, prior, reward, worth, weights, tone) -> dict:
     """What stays constant through a phase. `xp` is NumPy or its like."""
-    resting, surprise = "rest" in phase, (reward - worth) ** 2 / 2
+    resting, surprise = phase == "rest", (reward - worth) ** 2 / 2
     return {
         "shown": 0 * prior + math.log(2) if resting else xp.minimum(-xp.log(prior), 8),
         "direct_drive": (not resting) * weights[0] / LARGEST,

@@ -45,7 +45,7 @@ class Levodopa(Intervention):
         _require_tonic_dopamine(self, parts)
         supplement = parts["supplement"]
         yield Parameter(name, self.dose, note="the dose, where 1 is the healthy tonic level")
-        yield replace(supplement, expression=f"{supplement.expression} + {name}_on * {name}")
+        yield replace(supplement, expression=f"({supplement.expression}) + {name}_on * {name}")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class DeepBrainStimulation(Intervention):
     """Deep brain stimulation (DBS) of the subthalamic nucleus (STN).
 
     The cells that it captures fire only with its pulses, and on average at their healthy resting
-    rate. Record at every time step, or the pulses' harmonics will fold into the beta band.
+    rate.
     """
 
     capture: float = about(

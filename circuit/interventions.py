@@ -34,12 +34,7 @@ from pwrl.circuit.description.parts import (
 )
 from pwrl.errors import InputError, unknown
 
-
-def some_trials() -> Any:
-    return about(numbers(None, 0, whole=True), "the trials that it acts on, from 0. None is all")
-
-
-KINDS: dict[str, type["BaseIntervention"]] = {}  # by the names that configurations and results use
+KINDS: dict[str, type["Intervention"]] = {}  # by the names that configurations and results use
 
 
 def kind_name(kind: type) -> str:
@@ -49,24 +44,7 @@ def kind_name(kind: type) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaseIntervention(Checked):
-    """All of an intervention but its `trials`, which `Stimulate` takes by position."""
-
-    labels: Sequence[str] | None = about(
-        several(None), "the labels of the trials that it acts on. None is all"
-    )
-
-    def __init_subclass__(cls) -> None:
-        if cls.__name__ != "Intervention":
-            KINDS[kind_name(cls)] = cls
-
-    def _change(self, d: Description, name: str) -> Description:
-        """The description with this change. Its new parts have the prefix `name`."""
-        raise NotImplementedError
-
-
-@dataclass(frozen=True, kw_only=True)
-class Intervention(BaseIntervention):
+class Intervention(Checked):
     """Base of the interventions. One of your own is a frozen dataclass with the method `change`.
 
     `trials` and `labels` limit one to some trials. None acts in a warm-up, so a circuit meets it
@@ -74,7 +52,15 @@ class Intervention(BaseIntervention):
     with hyphens between the words.
     """
 
-    trials: Sequence[int] | None = some_trials()
+    trials: Sequence[int] | None = about(
+        numbers(None, 0, whole=True), "the trials that it acts on, from 0. None is all"
+    )
+    labels: Sequence[str] | None = about(
+        several(None), "the labels of the trials that it acts on. None is all"
+    )
+
+    def __init_subclass__(cls) -> None:
+        KINDS[kind_name(cls)] = cls
 
     def change(self, parts: Mapping[str, Any], name: str) -> Iterable[Part]:
         """New parts, and parts to put in the places of their namesakes among the circuit's `parts`.
@@ -85,6 +71,7 @@ class Intervention(BaseIntervention):
         raise InputError(f"{type(self).__name__} does nothing. Give it the method `change`.")
 
     def _change(self, d: Description, name: str) -> Description:
+        """The description with this change. Its new parts have the prefix `name`."""
         given: Any = self.change(_PartsByName(d.named), name)
         parts = list(given) if isinstance(given, Iterable) else [given]
         for part in parts:
@@ -104,24 +91,24 @@ class _PartsByName(dict):
         raise unknown("part", name, self)
 
 
-def _named(interventions: Sequence[BaseIntervention]) -> dict[str, BaseIntervention]:
+def _named(interventions: Sequence[Intervention]) -> dict[str, Intervention]:
     """The names also address the streams of random numbers, so they must stay as they are."""
     stems = (re.sub("[^a-z0-9]", "", type(x).__name__.lower()) or "own" for x in interventions)
     return {f"{stem}{n}": x for n, (stem, x) in enumerate(zip(stems, interventions, strict=True))}
 
 
-def intervene(d: Description, interventions: Sequence[BaseIntervention]) -> Description:
+def intervene(d: Description, interventions: Sequence[Intervention]) -> Description:
     for name, intervention in _named(interventions).items():
         d = intervention._change(d.add(Switch(f"{name}_on")), name)
     return d
 
 
 def switches(
-    interventions: Sequence[BaseIntervention], trials: np.ndarray, labels: np.ndarray
+    interventions: Sequence[Intervention], trials: np.ndarray, labels: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The inputs that say which trials each intervention reaches."""
     return {
-        f"{name}_on": _among(trials, getattr(x, "trials", None)) & _among(labels, x.labels)
+        f"{name}_on": _among(trials, x.trials) & _among(labels, x.labels)
         for name, x in _named(interventions).items()
     }
 
@@ -142,14 +129,14 @@ class Scale(Intervention):
 
 
 @dataclass(frozen=True)
-class Stimulate(BaseIntervention):
+class Stimulate(Intervention):
     """Add to a population's drive, steadily or in pulses."""
 
     population: str = about(text(REQUIRED), "the population to stimulate")
     amplitude: float = about(
         number(REQUIRED),
         "what is added to its drive; a negative amount inhibits",
-        "that of the drive, which is the nat in the built-in loops",
+        "that of the drive, which `pwrl.equations` shows",
     )
     channels: Sequence[int] | None = about(
         numbers(None, 0, whole=True), "the channels that it reaches, counted from 0. None is all"
@@ -161,7 +148,6 @@ class Stimulate(BaseIntervention):
     window: Sequence[float] | None = about(
         numbers(None, 0), "its start and end from the start of the trial, in place of a phase", "ms"
     )
-    trials: Sequence[int] | None = some_trials()
     _: KW_ONLY
     rate: float | None = about(
         number(None, above=0), "the frequency of its pulses. With None it is steady", "Hz"
@@ -203,7 +189,7 @@ class Stimulate(BaseIntervention):
             factors.append(
                 f"{name}_waveform(floor({middle} / {name}_length * {len(self.waveform)}), 0)"
             )
-        return d.change(self.population, drive=f"{population.drive} + {' * '.join(factors)}")
+        return d.change(self.population, drive=f"({population.drive}) + {' * '.join(factors)}")
 
     def _steps(self, d: Description) -> range:
         if self.window is None:
@@ -297,20 +283,24 @@ class Noise(Intervention):
     def _change(self, d: Description, name: str) -> Description:
         for target in dict.fromkeys(self.populations):
             population = d.find(Population, target)
+            # Sampled once an interval, the rate is an autoregressive process with this memory.
+            memory = (1 - d.dt / population.tau) ** d.steps(self.interval, "Noise.interval")
+            size = Parameter(
+                f"{name}_{target}_size",
+                self.sd * math.sqrt((1 + memory) / (1 - memory)),
+                note=f"gives an isolated unit an sd of {self.sd:g}",
+            )
             samples = self._samples(d, population, f"{name}_{target}")
-            drive = f"{population.drive} + {name}_on * {samples.name}"
-            d = d.add(samples).change(target, drive=drive)
+            drive = f"({population.drive}) + {name}_on * {size.name} * {samples.name}"
+            d = d.add(size, samples).change(target, drive=drive)
         return d
 
     def _samples(self, d: Description, population: Population, name: str) -> WhiteNoise:
-        interval = d.steps(self.interval, "Noise.interval")
-        # Sampled once an interval, the rate is an autoregressive process with this memory.
-        memory = (1 - d.dt / population.tau) ** interval
-        size = self.sd * math.sqrt((1 + memory) / (1 - memory))
-        shape = (math.ceil(d.trial_steps / interval), *d.shape(population.channels))
+        count = math.ceil(d.trial_steps / d.steps(self.interval, "Noise.interval"))
+        shape = (count, *d.shape(population.channels))
 
         def draw(streams: Streams, subjects: range, trials: range) -> np.ndarray:
-            return size * streams.normal(name, subjects, trials, *shape)
+            return streams.normal(name, subjects, trials, *shape)
 
         return WhiteNoise(name, population.channels, every=self.interval, draw=draw)
 

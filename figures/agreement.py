@@ -84,13 +84,30 @@ def values(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     return [ax]
 
 
+def _ending(result: xr.Dataset) -> str:
+    """How far the runs ended apart, if the result says so."""
+    if "strayed" not in result:
+        return ""
+    strayed = ", ".join(map(str, sorted(result["subject"][result["strayed"]].to_numpy())))
+    return (
+        f" The values end at most {result['final_q_error'].max():.2g} apart, and a subject's "
+        f"posteriors differ by at most {result['posterior_error'].max():.2g} on average. "
+        + (f"Subjects who strayed: {strayed}." if strayed else "No subject strayed.")
+    )
+
+
 def agreement(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         "Both engines learn freely from the same trials. a: each colour is one state and action. "
         f"c: the largest difference on each trial.{_omission(result)}"
     )
     if result.sizes["subject"] > 1:
-        note += f" a and b show the first of {result.sizes['subject']} subjects, and c all."
+        which = "the first"
+        if "strayed" in result and result["strayed"].any():
+            result = result.sortby(["strayed", "final_q_error"], ascending=False)
+            which = "the one who strayed furthest"
+        note += f" a and b show {which} of {result.sizes['subject']} subjects, and c all."
+    note += _ending(result)
     all_axes = curves, scatter, errors = panels(
         axes, "abc", 183, 62, note, width_ratios=(2, 1, 1.5)
     )

@@ -6,9 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
 
 from pwrl.circuit.description.description import Description
-from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.methods import description_of
-from pwrl.experiments.tasks.bandits import Bandit
 from pwrl.figures.agreement import describe_phases, plot_rate
 from pwrl.figures.style import (
     GREEN,
@@ -167,13 +165,11 @@ def circuit_and_trial(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         f"posterior. {describe_phases(result)}"
     )
     all_axes = panels(axes, "abc;ade;afg", 183, 100, note, width_ratios=(4, 1, 1))
-    # A study from before format 3 has no description, and is of the default circuit.
-    d = (
-        description_of(result)
-        if "description" in result.attrs
-        else Experiment(Bandit()).prepare().description
-    )
-    _plot_diagram(all_axes[0], d, {}, size=5.5)
+    if "description" in result.attrs:
+        _plot_diagram(all_axes[0], description_of(result), {}, size=5.5)
+    else:
+        all_axes[0].text(0.5, 0.5, "This result does not hold its circuit.", ha="center")
+        all_axes[0].set_axis_off()
     names = [str(x).removesuffix("_rate") for x in result.data_vars if str(x).endswith("_rate")]
     for number, (ax, name) in enumerate(zip(all_axes[1:], names, strict=True)):
         plot_rate(ax, result.sel(time=slice(200, None)), name)

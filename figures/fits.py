@@ -134,7 +134,13 @@ def differences(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
                 )
             margin = abs(own[["difference_low", "difference_high"]].to_array() - own["difference"])
             below.errorbar(
-                own["difference"].values, rows + shift, None, margin.values, "o", color=colour, label=label
+                own["difference"].values,
+                rows + shift,
+                None,
+                margin.values,
+                "o",
+                color=colour,
+                label=label,
             )
         above.set_xticks(range(len(groups)), groups, rotation=30, ha="right", parse_math=False)
         above.set(ylabel=name + _UNITS.get(name, ""), xlim=(-0.6, len(groups) - 0.4))

@@ -45,8 +45,7 @@ def add_rule(
         parameters: Each of the rule's own as (default, lowest, highest). `fit` estimates them.
     """
     check_instance("The rule's name", name, str, "text")
-    # A program from before belief-td may have a rule of that name.
-    if name in RULES and RULES[name].rule.__module__ == __name__ and name != "belief-td":
+    if name in RULES and RULES[name].rule.__module__ == __name__:
         raise InputError(f"{name!r} is a built-in rule. Choose another name.")
     for parameter, numbers in parameters.items():
         if _TAKEN.fullmatch(parameter) or hasattr(Rule, parameter):

@@ -1,6 +1,6 @@
 """The two promises: released programs keep working, and stored results keep opening.
 
-Add to `released/` with each release; never change what is there.
+Add to `released/` with each release, and never change a stored result.
 """
 
 import argparse
@@ -11,12 +11,13 @@ from pkgutil import resolve_name
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import pwrl
 from pwrl.cli import build_parser
 from pwrl.experiments.running.config import to_experiment
-from pwrl.experiments.running.results import corrections_off, migrate
 from pwrl.figures import draw
+from pwrl.figures.views import views_of
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -26,13 +27,14 @@ def _read(name):
 
 
 PINNED = {n: _read(f"api-{n}.json") for n in (1, 2, 3)}
-RUNS = _read("runs-1.json") | _read("runs-2.json")
-LATEST_RUNS = _read("runs-3.json")
-# Defaults that have been corrected, and the values that restore them.
-CORRECTED = {
-    ("pwrl.PhysiologicalCircuit", x): y for x, y in corrections_off("physiological", 2).items()
+RUNS = _read("runs-1.json") | _read("runs-2.json") | _read("runs-3.json")
+# What has gone or changed since. Each has its upgrade step in the changelog.
+CHANGED = {
+    *("old_faults", "fair_race", "quiet_striatum", "skip_wait", "slope_homeostasis", "vta"),
+    *("freeze_homeostasis", "tau_stn", "tau_gp", "d2_gain", "coupling_gain", "precision"),
+    *(("pwrl.fit", "reward_model"), ("pwrl.Stimulate", "trials"), "capture"),
+    "pwrl.Circuit.steps",
 }
-CORRECTED["pwrl.DeepBrainStimulation", "capture"] = 0.5
 
 
 def pinned_in(section):
@@ -45,20 +47,25 @@ def pinned_in(section):
 
 @pytest.mark.parametrize(("release", "name", "pinned"), pinned_in("python") + pinned_in("methods"))
 def test_a_released_name_keeps_its_parameters_and_defaults(release, name, pinned):
+    if name in CHANGED:
+        return
     owner, _, attribute = name.rpartition(".")
     assert name not in PINNED[release]["python"] or attribute in resolve_name(owner).__all__
-    if not pinned:
-        return
-    now = list(inspect.signature(resolve_name(name)).parameters.values())
+    now = list(inspect.signature(resolve_name(name)).parameters.values()) if pinned else []
     positions = {parameter.name: n for n, parameter in enumerate(now)}
-    for position, (parameter, is_positional, default) in enumerate(pinned):
-        assert positions[parameter] == position or not is_positional
-        found = now[positions[parameter]].default
-        found = CORRECTED.get((name, parameter), found) if release < 3 else found
-        assert default is None or repr(found) == default
-    for added in positions.keys() - {parameter for parameter, *_ in pinned}:
+    for position, (parameter, is_positional, default) in enumerate(pinned or ()):
+        if CHANGED.isdisjoint({parameter, (name, parameter)}):
+            assert positions[parameter] == position or not is_positional
+            assert default is None or repr(now[positions[parameter]].default) == default
+    for added in positions.keys() - {parameter for parameter, *_ in pinned or ()}:
         new = now[positions[added]]
         assert new.default is not new.empty or new.kind is new.VAR_KEYWORD
+
+
+def test_the_changelog_names_what_has_changed(root):
+    changelog = (root / "CHANGELOG.md").read_text(encoding="utf-8")
+    names = {x[1] if isinstance(x, tuple) else x.removeprefix("pwrl.") for x in CHANGED}
+    assert {name for name in names if f"`{name}" not in changelog} == set()
 
 
 def test_released_commands_keep_their_flags():
@@ -70,51 +77,47 @@ def test_released_commands_keep_their_flags():
 @pytest.mark.parametrize(("release", "name", "variables"), pinned_in("results"))
 def test_a_released_result_opens_whole(release, name, variables):
     result = pwrl.load(RELEASED / f"{name}-{release}.nc")
-    kind = "simulation" if name in RUNS | LATEST_RUNS else name
+    kind = "simulation" if name in ("disease", "own-population", "world", "single") else name
     assert (result.kind, result.format_version) == (kind, release)
     assert sorted(result.variables) == variables
     assert json.loads(result.versions)["pwrl"] == {1: "1.0.0", 2: "1.1.0", 3: "1.2.0"}[release]
     if (name, release) != ("sweep", 1):
         assert draw(result).axes
+    for view in views_of(result):
+        assert draw(result, view).axes
+    with xr.open_dataset(RELEASED / f"{name}-{release}.nc", engine="h5netcdf") as raw:
+        assert result.identical(raw)
 
 
-def test_a_released_results_parameters_reproduce_it():
-    stored = pwrl.load(RELEASED / "simulation-1.nc")
-    arguments = vars(to_experiment(json.loads(stored.parameters))).copy()
-    arguments.pop("settings")
-    again = pwrl.simulate(**arguments)
-    for name in ("reward", "q", "stn_rate"):
-        np.testing.assert_allclose(again[name], stored[name], atol=1e-8)
+@pytest.mark.parametrize("name", ["simulation-1", "disease-2", "single-3"])
+def test_an_earlier_result_is_analysed_and_never_given_todays_model(name):
+    stored = pwrl.load(RELEASED / f"{name}.nc")
+    assert pwrl.analyse(stored, "aligned", populations="stn").stn.notnull().any()
+    with pytest.raises(pwrl.InputError, match="cannot give this result's equations"):
+        pwrl.equations(stored)
+
+
+def test_a_stored_part_of_a_kind_that_has_gone_is_kept_as_data():
+    stored = pwrl.load(RELEASED / "single-3.nc")
+    description = json.loads(stored.description)
+    description["parts"].append({"kind": "bygone", "name": "old", "size": 3})
+    assert draw(stored.assign_attrs(description=json.dumps(description)), "circuit").axes
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_seed_gives_what_it_gave(name):
-    arguments = vars(to_experiment(migrate(RUNS[name]["configuration"], 2))).copy()
+def test_a_seed_gives_the_exact_circuit_what_it_gave(name):
+    """The pinned rates are those of single time steps."""
+    config = RUNS[name]["configuration"]
+    record = config.get("record") or {}
+    arguments = vars(to_experiment(config | {"record": record | {"interval": 0.5}})).copy()
     arguments.pop("settings")
-    result = pwrl.simulate(**arguments)
+    result = pwrl.simulate(**arguments).isel(
+        time=slice(0, None, int(2 * record.get("interval", 1)))
+    )
     for variable, values in RUNS[name]["variables"].items():
         np.testing.assert_allclose(
             result[variable].values.ravel(), values, atol=1e-8, err_msg=variable
         )
-
-
-@pytest.mark.parametrize("name", LATEST_RUNS)
-def test_a_seed_gives_what_it_gave_in_format_3(name):
-    arguments = vars(to_experiment(migrate(LATEST_RUNS[name]["configuration"], 3))).copy()
-    arguments.pop("settings")
-    result = pwrl.simulate(**arguments)
-    # Single precision rounds alike on any machine, but for the last digit of a constant.
-    tolerance = 1e-3 if arguments["circuit"].precision == "single" else 1e-8
-    for variable, values in LATEST_RUNS[name]["variables"].items():
-        np.testing.assert_allclose(result[variable].values.ravel(), values, tolerance, tolerance)
-
-
-@pytest.mark.parametrize("name", ["disease", "own-population", "world"])
-def test_a_format_2_results_own_parameters_reproduce_it(name):
-    stored = pwrl.load(RELEASED / f"{name}-2.nc")
-    arguments = vars(to_experiment(json.loads(stored.parameters))).copy()
-    arguments.pop("settings")
-    np.testing.assert_allclose(pwrl.simulate(**arguments).q, stored.q, atol=1e-8)
 
 
 def test_a_result_survives_saving(tmp_path):

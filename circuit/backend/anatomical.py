@@ -158,19 +158,23 @@ class AnatomicalWiring(Wiring):
     def _add_line(self, name: str, line: Line) -> None:
         """Brian2 cannot delay a summed variable, so the axons write to a ring and read from it."""
         scope, axons = self.structure.scopes[name], self.homes[name][0]
-        for end in ("writing", "reading"):
+        for end in ("writing", "older", "newer"):
             axons.variables.add_array(f"{end}_at", len(axons), dtype=np.int32)
             axons.variables[f"{end}_at"].unique = True  # spares a warning about write order
             axons.variables.add_reference(end, *self.homes[line.ring], f"{end}_at")
-        head, size, steps, source = (
-            self._link(axons, scope, x) for x in (line.head, line.size, line.steps, line.source)
-        )
+        names = (line.head, line.size, line.steps, line.ahead, line.source)
+        head, size, steps, ahead, source = (self._link(axons, scope, x) for x in names)
         turn = Assignment(line.head, f"pwrl_modulo({line.head} + 1, {line.size})")
         self._run(self._statements([turn]), self.clock, "before_groups")
+        back = f"maximum({steps}, 1)"
         places = f"""
             writing_at = int({head}) * N + i
-            reading_at = int(pwrl_modulo({head} - {steps}, {size})) * N + i"""
-        for code in (places, f"writing = {source}", "rate = reading"):
+            older_at = int(pwrl_modulo({head} - {back}, {size})) * N + i
+            newer_at = int(pwrl_modulo({head} - {back} + 1, {size})) * N + i"""
+        reading = f"""
+            share = {back} - {steps} + {ahead}
+            rate = (1 - share) * older + share * newer"""
+        for code in (places, f"writing = {source}", reading):
             self._schedule(axons, code, self.clock, "before_groups")
 
     def _link(

@@ -13,15 +13,16 @@ from pwrl.circuit.backend.structure import EXTERNAL, Assignment, Line, Site, Str
 from pwrl.circuit.backend.variables import Stream, Variables
 from pwrl.circuit.description.description import Description, in_order, mentions
 from pwrl.circuit.description.expressions import Scope, channels, join, substitute, words
+from pwrl.circuit.description.feedback import centred, could_be_centred
 from pwrl.circuit.description.internal import (
     Alias,
     Outcome,
     Pause,
     Shortcut,
-    Switch,
     Table,
     WhiteNoise,
 )
+from pwrl.circuit.description.noise import with_noise_unrectified
 from pwrl.circuit.description.parts import (
     NOISE_TAU,
     Check,
@@ -63,6 +64,7 @@ class Lowering(Variables):
         self.reported = [*d.all(Readout), *d.all(Plasticity)]
         self.faults: list[str] = []  # for each scope, the number of the first check that failed
         self.sums: list[str] = []  # for each scope, a sum that is finite only if all terms are
+        self._on_loops, self._centred = could_be_centred(d), centred(d)
         if d.trial_steps > _LONGEST_TRIAL:
             raise InputError(f"A trial has over {_LONGEST_TRIAL:,} steps. Use a larger dt.")
 
@@ -91,24 +93,23 @@ class Lowering(Variables):
 
     def _population(self, part: Population) -> None:
         s, name, scope = self.structure, part.name, self.structure.scopes[part.name]
-        drive, tau = f"{self._formula(part)} + {EXTERNAL}", self.give(f"{name}__tau", part.tau)
+        d, drive = self.description, f"({self._formula(part)}) + {EXTERNAL}"
+        # Half a step on the time constant turns Euler's step of the leak into the trapezoidal one.
+        is_centred = any(x.name in self._centred for x in d.afferents(name))
+        tau = self.give(f"{name}__tau", part.tau + is_centred * d.dt / 2)
         s.sites[name] = Site(name, "rate")
         x = rate = name
-        quiet = substitute(drive, dict.fromkeys(("xi", *self.description.all(WhiteNoise)), "0"))
-        is_noisy = quiet != drive and not self.description.old_faults
-        drive = self._with_noise(name, drive)
-        if part.transfer or part.neurons or is_noisy:
+        noisy = with_noise_unrectified(drive, d.all(WhiteNoise))
+        if part.transfer or part.neurons or noisy:
             x = rate = f"{name}__x"
             s.sites[x] = Site(name, "x")
             self.keep(name, scope)
         self.keep(x, scope, part.start)
         if part.transfer:
             rate, drive = (substitute(text, {"x": x}) for text in (part.transfer, drive))
-        elif is_noisy:  # white noise has no size of its own, so rectifying it would depend on dt
-            drive = f"{drive} + rectify(-({quiet}))"
         else:
-            drive = f"rectify({drive})"
-        s.slopes[x] = self.translate(f"({drive} - {x}) / {tau}")
+            drive = noisy or f"rectify({drive})"
+        s.slopes[x] = self.translate(f"({self._with_noise(name, drive)} - {x}) / {tau}")
         if s.is_single and part.tau > _SLOW_TAU * self.description.dt:
             s.slow.append(x)
         if part.neurons:
@@ -116,14 +117,11 @@ class Lowering(Variables):
             s.sites[noise] = Site(name, "noise")
             spread = self.give(f"{name}__spread", math.sqrt(1000 / part.neurons))
             # The noisy rate in this place would feed on itself near zero, and magnify rounding.
-            expected = name
-            if not self.description.old_faults:
-                s.rates.append(expected := self.keep(f"{name}__expected", scope))
-                s.stepping.append(Assignment(expected, self.translate(f"rectify({rate})")))
-                rate = expected
+            s.rates.append(expected := self.keep(f"{name}__expected", scope))
+            s.stepping.append(Assignment(expected, self.translate(f"rectify({rate})")))
             spikes = f"{spread} * sqrt({expected}) * {self._white(noise, scope, s.is_single)}"
             s.slopes[noise] = self.translate(f"({spikes} - {noise}) / {NOISE_TAU}")
-            rate = f"{rate} + {noise}"
+            rate = f"{expected} + {noise}"
         if x != name:
             s.rates.append(name)
             s.stepping.append(Assignment(name, self.translate(f"rectify({rate})")))
@@ -154,7 +152,8 @@ class Lowering(Variables):
 
     def _term(self, projection: Projection) -> str:
         s, stem = self.structure, _stem(projection.name)
-        signal = projection.source if projection.delay is None else self._line(projection, stem)
+        has_line = projection.delay is not None or projection.name in self._on_loops
+        signal = self._line(projection, stem) if has_line else projection.source
         scope, weight = s.scopes[signal], projection.weight
         weight = weight if isinstance(weight, str) else self.give(f"{stem}__weight", weight)
         factors = "".join(f"({x}) * " for x in (weight, projection.gate) if x not in (None, "1"))
@@ -188,8 +187,9 @@ class Lowering(Variables):
             projection.source,
             self.keep(f"{stem}__ring", (f"lag_{length}", *scope)),
             self.keep(f"{stem}__head", ()),
-            self.give(f"{stem}__size", steps + 1),
+            self.give(f"{stem}__size", max(steps, 1) + 1),
             self.give(f"{stem}__steps", steps),
+            self.give(f"{stem}__ahead", 0.5 * (projection.name in self._centred)),
         )
         return self.keep(f"{stem}__out", scope)
 
@@ -211,20 +211,16 @@ class Lowering(Variables):
     def _schedule(self) -> None:
         """Order what happens at moments: by phase, and then as written."""
         d, s = self.description, self.structure
-        timed = in_order(
-            (x for x in d.parts if isinstance(x, Input | Latch | Plasticity)), d.timeline
-        )
         # No latch can then read an input before it has come.
-        early = [x for x in d.all(Input).values() if not (isinstance(x, Switch) and d.old_faults)]
-        for part in early:
-            with blaming(part):
-                self._input(part)
+        for given in d.all(Input).values():
+            with blaming(given):
+                self._input(given)
         for name in d.all(Outcome):
             self.assign(name, "0", "pwrl_opens")
         self._refresh_rates(self.keep("pwrl_unstarted", (), 1.0))
-        for part in (x for x in timed if x not in early):
+        for part in in_order((x for x in d.parts if isinstance(x, Latch | Plasticity)), d.timeline):
             with blaming(part):
-                self._input(part) if isinstance(part, Input) else self._update(part)
+                self._update(part)
         self.assign("pwrl_unstarted", "0")
         # A transfer can use what has just changed. A run's last tick opens no trial.
         is_running = "pwrl_trial * pwrl_trial_steps < pwrl_run_steps"
@@ -234,7 +230,8 @@ class Lowering(Variables):
         for name, line in s.lines.items():
             cuts = [x.ms for x in d.all(Shortcut).values() if name == _stem(x.projection) + "__out"]
             if cuts:
-                steps = f"{line.size} - 1 - floor(({' + '.join(cuts)}) / dt + 0.5)"
+                longest = self.give(f"{name}__longest", self.values[line.steps])
+                steps = f"{longest} - floor(({' + '.join(cuts)}) / dt + 0.5)"
                 # Subjects side by side share a ring's places, so the first one's inputs decide.
                 firsts = {x: f"{x}__table(pwrl_trial, 0)" for x in self.streams}
                 self.assign(line.steps, substitute(steps, firsts), "pwrl_opens")
@@ -242,8 +239,7 @@ class Lowering(Variables):
 
     def _refresh_rates(self, when: str) -> None:
         s = self.structure
-        if not self.description.old_faults:
-            s.opening += [replace(x, when=when) for x in s.stepping if x.target in s.rates]
+        s.opening += [replace(x, when=when) for x in s.stepping if x.target in s.rates]
 
     def _watch(self) -> None:
         d, s = self.description, self.structure

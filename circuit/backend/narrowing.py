@@ -6,6 +6,8 @@ double precision, and so do the clock, whatever all units share, and the structu
 
 import re
 
+import numpy as np
+
 from pwrl.circuit.backend.structure import Assignment, Structure
 from pwrl.circuit.description.expressions import substitute
 
@@ -37,4 +39,10 @@ def narrow_code(within: str, before: str) -> str:
     shared = set(re.findall(r"\bdouble (\w+)", before)) - {"v_pwrl_now"}
     code = re.sub(r"\w+", lambda x: f"(float){x[0]}" if x[0] in shared else x[0], within)
     code = code.replace("double ", "float ")
-    return _LITERAL.sub(r"\1f", _CALL.sub(r"narrow::\1(", code))
+    return _LITERAL.sub(_narrow_literal, _CALL.sub(r"narrow::\1(", code))
+
+
+def _narrow_literal(literal: re.Match) -> str:
+    """The nearest number that is neither 0 nor infinite, as such a one often guards a logarithm."""
+    value, limits = float(literal[0]), np.finfo(np.float32)
+    return f"{float(np.clip(value, limits.tiny, limits.max)) if value else 0.0!r}f"

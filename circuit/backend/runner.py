@@ -18,7 +18,7 @@ from pwrl.circuit.backend.programs import Program, prepare
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.expressions import Scope, channels
 from pwrl.circuit.description.parts import Check, Population, Projection
-from pwrl.circuit.recording import Recording, sample_steps
+from pwrl.circuit.recording import Recording, sample_steps, thinned
 from pwrl.errors import InputError
 
 _log = logging.getLogger("pwrl")
@@ -99,8 +99,12 @@ class Runner:
         self.n_times = description.trial_steps // self._sample_steps
 
     @property
+    def interval(self) -> float:
+        return round(self._sample_steps * self.description.dt, 12)
+
+    @property
     def times(self) -> np.ndarray:
-        return np.arange(self.n_times) * self._sample_steps * self.description.dt
+        return (np.arange(self.n_times) * self.interval).round(9)
 
     def axes(self, name: str) -> Scope:
         """The channels of a rate or read-out, in the order in which results have them."""
@@ -135,7 +139,10 @@ class Runner:
         length = reserve_tables(self.lowering, limit if self._compiler else _CHUNK_INTERPRETED)
         tables = 8 * sum(map(math.prod, s.tables.values()))
         workers = min(workers, len(all_cohorts))
-        require_memory(4 * workers * (self._bytes() + tables), "Use fewer samples in a trial.")
+        require_memory(
+            4 * workers * (self._bytes() + tables + self._recorded_bytes()),
+            "Use fewer samples in a trial or a larger dt, or record fewer populations.",
+        )
         if not self._compiler and self._target == "auto":
             _log.warning("No C++ compiler found: using Brian2's much slower numpy target.")
 
@@ -176,11 +183,14 @@ class Runner:
         s = self.lowering.structure
         return 8 * sum(map(s.size, s.scopes.values()))
 
+    def _recorded_bytes(self) -> int:
+        """Of one trial, which is taken at every step and then thinned."""
+        s = self.lowering.structure
+        return 8 * self.description.trial_steps * sum(s.size(s.scopes[x]) for x in self.recorded)
+
     def _chunks(self, n_trials: int, length: int) -> Iterator[range]:
         """Split the trials so that each chunk is recorded throughout or not at all."""
-        s = self.lowering.structure
-        trial_bytes = 8 * self.n_times * sum(s.size(s.scopes[name]) for name in self.recorded)
-        most_recorded = min(length, 4 * CHUNK_BYTES // max(trial_bytes, 1))
+        most_recorded = min(length, 4 * CHUNK_BYTES // max(self._recorded_bytes(), 1))
         start = 0
         while start < n_trials:
             recorded = start in self._recorded_trials
@@ -197,12 +207,13 @@ class Runner:
         recorded = self.recorded if trials.start in self._recorded_trials else ()
         each_trial = (*lowering.reported, *lowering.faults, *lowering.sums)
         periods = dict.fromkeys(each_trial, self.description.trial_steps)
-        periods |= dict.fromkeys(recorded, self._sample_steps)
+        periods |= dict.fromkeys(recorded, 1)
         samples = batch.run(program, trials, inputs, periods)
 
         lead = (cohorts[-1].places.stop, len(trials))
         ends = {name: samples[name][:, 1:] for name in each_trial}
         rates = {x: samples[x][:, :-1].reshape(*lead, -1, *self.shape(x)) for x in recorded}
+        rates = {name: thinned(x, self._sample_steps) for name, x in rates.items()}
         first = np.full(lead, NO_FAULT)
         for name in lowering.faults:
             first = np.fmin(first, ends[name].reshape(*lead, -1).min(-1))

@@ -30,13 +30,17 @@ class Pooling:
 
 @dataclass(frozen=True)
 class Line:
-    """A ring that holds the last `size` values of `source`, to give that of `steps` ago."""
+    """A ring of the last `size` values of `source`, to give that of `steps` less `ahead` steps ago.
+
+    That lies on the straight line through two neighbouring values of the ring.
+    """
 
     source: str
     ring: str
     head: str
     size: str
     steps: str
+    ahead: str
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Put each `Define`'s expression where its name is used."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,31 +12,6 @@ from pwrl.circuit.description.parts import Define, Parameter, Phase
 from pwrl.errors import InputError
 
 _LONGEST = 50_000  # characters; definitions that each use the last one twice soon pass any limit
-
-
-@dataclass(frozen=True)
-class Constant(Define):
-    """A definition from parameters alone, as `describe` gives it: with its `value` in that task."""
-
-    value: Any = field(default=None, compare=False, kw_only=True)
-    found: Any = field(default=None, compare=False, repr=False, kw_only=True)  # as a Parameter
-
-    def plain(self) -> Define | Parameter:
-        """A parameter if it has been given another value, and otherwise the definition."""
-        if np.array_equal(self.value, self.found.value):
-            return Define(self.name, self.expression, unit=self.unit, note=self.note)
-        return replace(self.found, value=self.value, unit=self.unit, note=self.note)
-
-
-def with_values(d: Description) -> dict[str, Any]:
-    """The parts by name, with a `Constant` for each definition that has a value."""
-    found = expand(d).all(Parameter)
-    constants = {
-        name: Constant(**vars(x), value=found[name].value, found=found[name])
-        for name, x in d.all(Define).items()
-        if name in found
-    }
-    return d.named | constants
 
 
 def expand(d: Description) -> Description:

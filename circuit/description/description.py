@@ -69,14 +69,13 @@ def in_order(parts: Iterable[Any], phases: Iterable[str]) -> list[Any]:
 class Description:
     """Parts in the order written, the numbers of states and actions, and the time step in ms.
 
-    `old_faults` is the circuit's field of that name, and `given` names the parts from the task.
+    `given` names the parts from the task.
     """
 
     parts: tuple[Any, ...]
     n_states: int
     n_actions: int
     dt: float
-    old_faults: bool = False
     given: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:

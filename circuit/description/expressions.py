@@ -8,6 +8,7 @@ import ast
 import keyword
 import math
 import re
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -21,6 +22,7 @@ POOLINGS = ("total", "least", "greatest", "argmax", "argmin")
 # With their numbers of arguments.
 FUNCTIONS = dict.fromkeys(ELEMENTWISE, 1) | {"minimum": 2, "maximum": 2, "where": 3}
 MAX_DEPTH = 250  # Python walks an expression recursively
+_PARSING = threading.Lock()  # Python 3.11's parser can fail if two threads are in it
 _WORD = re.compile(r"(?<![\w.])[A-Za-z]\w*")
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.Mod, ast.USub, ast.UAdd)
 _LOGIC = (ast.And, ast.Or, ast.Not, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
@@ -123,7 +125,8 @@ def _is_allowed(node: ast.AST) -> bool:
 
 
 def parse(expression: str) -> ast.expr:
-    return ast.parse(expression, mode="eval").body
+    with _PARSING:
+        return ast.parse(expression, mode="eval").body
 
 
 @lru_cache(4096)

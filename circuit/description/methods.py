@@ -1,11 +1,16 @@
 """A description as the tables of a Methods section, after Nordlie, Gewaltig and Plesser (2009)."""
 
+import ast
 from collections.abc import Iterator
 from typing import Any
 
+from pwrl.circuit.description.definitions import expand
 from pwrl.circuit.description.description import Description, in_order, key
+from pwrl.circuit.description.expressions import check_expression, parse
+from pwrl.circuit.description.feedback import centred
 from pwrl.circuit.description.influence import effects, sources
-from pwrl.circuit.description.internal import Pause, Shortcut, Switch, WhiteNoise
+from pwrl.circuit.description.internal import Pause, Shortcut, Switch, Table, WhiteNoise
+from pwrl.circuit.description.noise import with_noise_unrectified
 from pwrl.circuit.description.parts import (
     NOISE_TAU,
     Define,
@@ -23,16 +28,22 @@ from pwrl.circuit.description.typesetting import Cell, Formula, Section, digits
 
 _LARGEST_MATRIX = 144
 _NOTATION = (
-    "Times are in ms, and the equations are integrated by Euler's method in steps of {:g} ms. A "
+    "Times are in ms, and the equations are integrated by Euler's method in steps of {:g} ms.{} A "
     "name stands for a value in each of its channels, and a comparison is 1 or 0. The functions "
     "total, least and greatest pool over channels, and argmax and argmin give the number of the "
     "first such channel. rectify(a) is max(a, 0), and where(test, a, b) is a if the test holds and "
     "b otherwise. xi is white noise of unit variance per ms."
 )
-_POISSON = (
-    f" A population of N neurons adds to its rate the noise e, with {NOISE_TAU:g} de/dt = -e + "
-    "sqrt(1000 r / N) xi, where r is the rate without that noise."
+_CENTRED = (
+    " Within a feedback loop that has a delay, a connection's signal is taken at the middle of the "
+    "step, and its target's leak by the trapezoidal rule."
 )
+_POISSON = (
+    " A population of N neurons has the noise e, which follows its own equation. There r is the "
+    "rate that the population's equations give, and rectify(r + e) takes the place of that rate."
+)
+# Of the task's own rules, these bear on what the circuit learns.
+_OF_LEARNING = ("learning_rate", "chosen")
 
 
 def sections(d: Description) -> list[Section]:
@@ -41,22 +52,23 @@ def sections(d: Description) -> list[Section]:
         x.name for x in d.parts if isinstance(x, Population | Plasticity | Readout | Shortcut)
     ]
     results = [name for name in results if name not in d.given]
-    used = {*results, *sources(d, results, lambda part: key(part) not in d.given)}
+    given_names = d.given.difference(_OF_LEARNING)
+    used = {*results, *sources(d, results, lambda x: key(x) not in given_names)}
 
     def parts(kind: Any, given: bool = False) -> list[Any]:
         return [
             x
             for x in d.parts
-            if isinstance(x, kind) and x.name in used and (x.name in d.given) == given
+            if isinstance(x, kind) and x.name in used and (x.name in given_names) == given
         ]
 
     populations, signs = parts(Population), effects(d)
-    is_noisy = any(x.neurons for x in populations)
+    is_noisy, written_out = any(x.neurons for x in populations), expand(d)
     timed = in_order(parts(Latch), d.timeline)
     found = [
         Section(
             "Populations",
-            "Each channel of a population is one rate unit." + _POISSON * is_noisy,
+            "Each channel of a population is one rate unit.",
             {
                 "name": 0.24,
                 "channels": 0.16,
@@ -72,7 +84,7 @@ def sections(d: Description) -> list[Section]:
                     _channels(d, x),
                     digits(x.tau),
                     x.unit,
-                    f"{x.neurons or 0:g}" * bool(x.neurons),
+                    digits(x.neurons) if x.neurons else "",
                     _amount(x.start),
                     x.note or "",
                 ]
@@ -83,7 +95,7 @@ def sections(d: Description) -> list[Section]:
             "Connections",
             "Each adds its weight times its source's rate, after its delay, to the port, a name in "
             "its target's equation. A matched connection joins like channels, and a pooled one "
-            "sums all.",
+            "sums all. Before its delay has first passed, it carries nothing.",
             {
                 "source": 0.14,
                 "target": 0.16,
@@ -93,14 +105,18 @@ def sections(d: Description) -> list[Section]:
                 "pattern": 0.1,
                 "delay (ms)": 0.12,
             },
-            [_connection(x, signs[x.name]) for x in parts(Projection)],
+            [_connection(d, x, signs[x.name]) for x in parts(Projection)],
         ),
         Section(
             "Equations",
             "A population's name stands for its rate, and its time constant begins its equation. A "
-            "trace is an integral, which starts each trial at 0 unless it is lasting.",
+            "trace is an integral, which starts each trial at 0 unless it is lasting."
+            + (_POISSON if is_noisy else ""),
             {"name": 0.24, "equation": 0.76},
-            [*map(_dynamics, populations), *map(_dynamics, parts(Trace))],
+            [
+                *(_dynamics(x, written_out) for x in (*populations, *parts(Trace))),
+                *([_poisson_noise()] if is_noisy else []),
+            ],
         ),
         Section(
             "Definitions",
@@ -148,10 +164,12 @@ def sections(d: Description) -> list[Section]:
             [
                 *_parameters(parts(Parameter), ""),
                 *_parameters(parts(Parameter, True), "task or learner"),
+                *map(_table, parts(Table)),
             ],
         ),
     ]
-    return [Section("Notation", _NOTATION.format(d.dt), {}, []), *(x for x in found if x.rows)]
+    notation = _NOTATION.format(d.dt, _CENTRED if centred(d) else "")
+    return [Section("Notation", notation, {}, []), *(x for x in found if x.rows)]
 
 
 def _channels(d: Description, part: Population) -> str:
@@ -166,11 +184,12 @@ def _amount(value: float | str) -> Formula:
     return Formula(value if isinstance(value, str) else digits(value))
 
 
-def _connection(part: Projection, effect: str) -> list[Cell]:
+def _connection(d: Description, part: Projection, effect: str) -> list[Cell]:
     weight = _amount(part.weight).expression
     weight = f"({weight}) * ({part.gate})" if part.gate else weight
     pattern = part.pattern if isinstance(part.pattern, str) else _matrix(part.pattern)
-    delay = "; ".join(filter(None, (digits(part.delay or 0), part.note)))
+    cuts = [f" less {x.ms}" for x in d.all(Shortcut).values() if x.projection == part.name]
+    delay = "; ".join(filter(None, (digits(part.delay or 0) + "".join(cuts), part.note)))
     ends = map(Formula, (part.source, part.target, part.port))
     return [*ends, effect, Formula(weight), pattern, delay]
 
@@ -181,16 +200,28 @@ def _matrix(rows: Any) -> str:
     return "matrix with the rows " + "; ".join(", ".join(map(digits, row)) for row in rows)
 
 
-def _dynamics(part: Population | Trace) -> list[Cell]:
+def _dynamics(part: Population | Trace, written_out: Description) -> list[Cell]:
     if isinstance(part, Trace):
         kind = "lasting trace" if part.lasting else "trace"
         return [kind, Formula(part.drive, part.name, "grows")]
-    tau = digits(part.tau)
-    if not part.transfer:
-        return [Formula(part.name), Formula(f"rectify({part.drive})", part.name, "relaxes", tau)]
-    drive = f"({part.drive})" if part.drive.startswith("-") else part.drive
-    rate = Formula(f"rectify({part.transfer})", part.name)
-    return [Formula(part.name), [Formula(drive, "x", "relaxes", tau), rate]]
+    name, tau = Formula(part.name), digits(part.tau)
+    noisy = with_noise_unrectified(written_out.named[part.name].drive, written_out.all(WhiteNoise))
+    if not (part.transfer or noisy):
+        return [name, Formula(f"rectify({part.drive})", part.name, "relaxes", tau)]
+    drive = check_expression("A drive", part.drive if part.transfer else noisy)
+    if drive.startswith("-") or isinstance(parse(drive), ast.BoolOp | ast.Compare | ast.UnaryOp):
+        drive = f"({drive})"
+    rate = Formula(f"rectify({part.transfer or 'x'})", part.name)
+    return [name, [Formula(drive, "x", "relaxes", tau), rate]]
+
+
+def _poisson_noise() -> list[Cell]:
+    return ["noise", Formula("sqrt(1000 * r / N) * xi", "e", "relaxes", digits(NOISE_TAU))]
+
+
+def _table(part: Table) -> list[Cell]:
+    note = "a list, whose entry i counts from 0 and is written as a function of (i, 0)"
+    return [Formula(part.name), digits(part.values), "", "an intervention", note]
 
 
 def _phase_note(d: Description, part: Phase) -> str:
@@ -214,9 +245,9 @@ def _rule_note(part: Latch) -> str:
 def _origin(part: Any) -> str:
     if isinstance(part, Switch):
         return "an intervention: 1 on the trials that it reaches"
-    return (
-        "an intervention: white noise" if isinstance(part, WhiteNoise) else part.note or "the task"
-    )
+    if isinstance(part, WhiteNoise):
+        return f"an intervention: a standard normal draw for each unit, every {part.every:g} ms"
+    return part.note or "the task"
 
 
 def _parameters(parts: list[Parameter], source: str) -> Iterator[list[Cell]]:

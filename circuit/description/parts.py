@@ -274,7 +274,7 @@ def inhibits(source: str, target: str, weight: float | str = "1", **options: Any
     """
     size = Projection(source, target, weight).weight
     if isinstance(size, str):
-        size = f"-{size}" if re.fullmatch(r"[\w.*/ ]+", size) else f"-({size})"
+        size = f"-{size}" if re.fullmatch(r"[\w.]+( [*/] [\w.]+)*", size) else f"-({size})"
     return Projection(
         source, target, size if isinstance(size, str) else -size, effect="inhibits", **options
     )

@@ -198,14 +198,14 @@ class Scopes:
         d, own = self.description, self.of[part.name]
         ports = self._ports(part) | ({"x": own} if getattr(part, "transfer", None) else {})
         self._require_within(part, self.expression(part.drive, xi=own, **ports), "drive")
-        if "xi" in words(part.drive) and not (is_linear(tree_of(part.drive), "xi") or d.old_faults):
+        if "xi" in words(part.drive) and not is_linear(tree_of(part.drive), "xi"):
             raise InputError(
                 "a function of white noise would depend on dt. Add `xi`, times any factor, to the "
                 "drive, and put the function in a population's `transfer`."
             )
         if isinstance(part, Trace):
             return
-        if part.neurons and d.dt > NOISE_TAU and not d.old_faults:
+        if part.neurons and d.dt > NOISE_TAU:
             raise InputError(
                 f"Poisson noise passes a synapse of {NOISE_TAU:g} ms, which is below the time "
                 f"step ({d.dt:g} ms). Use a smaller dt."

@@ -2,10 +2,13 @@
 
 import json
 from dataclasses import fields
+from typing import Any
 
-from pwrl.circuit.description.description import Description
-from pwrl.circuit.description.internal import INTERNAL_PARTS
-from pwrl.circuit.description.parts import PUBLIC_PARTS
+import numpy as np
+
+from pwrl.circuit.description.description import Description, key
+from pwrl.circuit.description.internal import INTERNAL_PARTS, Table
+from pwrl.circuit.description.parts import PUBLIC_PARTS, Named, Part
 
 _KINDS = {kind.__name__.lower(): kind for kind in (*PUBLIC_PARTS, *INTERNAL_PARTS)}
 # Format 2 does not say which parts were the task's, but these always are.
@@ -18,14 +21,27 @@ def to_json(d: Description) -> str:
     for part in d.parts:
         kind = next(x for x in type(part).__mro__ if x in _KINDS.values())
         own = {x.name: getattr(part, x.name) for x in fields(kind) if x.compare}
+        if isinstance(part, Table) and key(part) not in d.given:
+            own["values"] = np.asarray(part.values).tolist()
         parts.append({"kind": kind.__name__.lower()} | own)
     return json.dumps({"dt": d.dt, "parts": parts, "given": sorted(d.given)})
 
 
 def from_json(text: str) -> Description:
     stored = json.loads(text)
-    parts = tuple(_KINDS[fields.pop("kind")](**fields) for fields in stored["parts"])
+    parts = tuple(map(_restored, stored["parts"]))
     values = {part.name: getattr(part, "value", 1) for part in parts}
     n_states, n_actions = (int(values.get(name, 1)) for name in ("n_states", "n_actions"))
     given = frozenset(stored.get("given", _ALWAYS_GIVEN))
     return Description(parts, n_states, n_actions, stored["dt"], given=given)
+
+
+def _restored(stored: dict[str, Any]) -> Part:
+    """A part as it was stored. It is a record, so today's checks and kinds do not bind it."""
+    part = object.__new__(_KINDS.get(stored.pop("kind"), Named))
+    vars(part).update({name: _frozen(value) for name, value in stored.items()})
+    return part
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -4,6 +4,7 @@ import ast
 import re
 import string
 import unicodedata
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,9 @@ from typing import Any
 import numpy as np
 
 from pwrl.circuit.description.expressions import parse
+
+_DIGITS = 12  # all but those that rounding has made up
+_MOST_LISTED = 16
 
 
 @dataclass(frozen=True)
@@ -43,17 +47,19 @@ _LEFT_SIDES = {
 
 
 def digits(value: Any) -> str:
-    """A number to four significant digits, a few of them, or the range of many."""
+    """A number, or a few. Many have their range, and a checksum that tells them from others."""
     values = np.ravel(value)
     if np.ptp(values) == 0:
-        return f"{float(f'{values[0]:.4g}'):g}"
-    if len(values) > 8:
-        return f"{len(values)} values from {digits(values.min())} to {digits(values.max())}"
+        return f"{values[0]:.{_DIGITS}g}"
+    if len(values) > _MOST_LISTED:
+        checksum = zlib.crc32(values.astype(float).tobytes())
+        span = f"from {digits(values.min())} to {digits(values.max())}"
+        return f"{len(values)} values {span} (CRC-32 {checksum:08x})"
     return ", ".join(map(digits, values))
 
 
 def _rounded(expression: str) -> str:
-    return re.sub(r"(?<![\w.])\d+\.\d+(e[-+]?\d+)?", lambda x: f"{float(x[0]):.6g}", expression)
+    return re.sub(r"(?<![\w.])\d+\.\d+(e[-+]?\d+)?", lambda x: digits(float(x[0])), expression)
 
 
 def markdown(title: str, sections: list[Section]) -> str:
@@ -95,7 +101,11 @@ def latex(title: str, sections: list[Section]) -> str:
                 if content.name
                 else ""
             )
-            return f"${left}{_mathematics(parse(_rounded(content.expression)))}$"
+            tree = parse(_rounded(content.expression))
+            # After the leak, a sum needs no brackets, and a leading sign or any logic does.
+            right = _mathematics(tree, 4 if content.form == "relaxes" else 0)
+            is_signed = content.form == "relaxes" and right.startswith("-")
+            return f"${left}({right})$" if is_signed else f"${left}{right}$"
         if not isinstance(content, str):
             return r"\newline ".join(map(cell, content))
         return "".join(map(_character, unicodedata.normalize("NFKC", " ".join(content.split()))))
@@ -132,6 +142,7 @@ def _symbol(name: str) -> str:
     return special.get(name, r"\mathrm{" + name.replace("_", r"\_") + "}")
 
 
+_LONGEST_FRACTION = 60  # characters; a fraction cannot be broken over lines
 # Each with how tightly it binds. Plain brackets let LaTeX break a long line inside them.
 _OPERATORS: dict[type, tuple[int, str]] = {
     **{ast.Or: (0, r"\lor"), ast.And: (1, r"\land"), ast.Not: (2, r"\lnot")},
@@ -152,9 +163,12 @@ def _mathematics(node: Any, context: int = 0) -> str:
         case ast.Name():
             return _symbol(node.id)
         case ast.Constant():
-            mantissa, _, power = f"{float(ast.unparse(node)):g}".partition("e")
+            mantissa, _, power = digits(float(ast.unparse(node))).partition("e")
             scaled = rf"({mantissa} \cdot 10^{{{int(power or 0)}}})" if power else mantissa
             return f"{{10^{{{int(power)}}}}}" if power and mantissa == "1" else scaled
+        case ast.BinOp(op=ast.Div()) if len(ast.unparse(node)) <= _LONGEST_FRACTION:
+            text = rf"\dfrac{{{_mathematics(node.left)}}}{{{_mathematics(node.right)}}}"
+            return f"({text})" if context > _OPERATORS[ast.Pow][0] else text
         case ast.Call():
             arguments = r",\allowbreak ".join(map(_mathematics, node.args))
             return f"{_symbol(ast.unparse(node.func))}({arguments})"

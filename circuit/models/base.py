@@ -1,16 +1,14 @@
 """What all circuits have in common: how they run, and how a user changes one."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 from pwrl._fields import Checked, about, declare, field_names, flag, number, one_of, several
-from pwrl.circuit.description.definitions import Constant
 from pwrl.circuit.description.description import Description, key, mentions
 from pwrl.circuit.description.parts import PUBLIC_PARTS, Parameter, Part
 from pwrl.circuit.description.scopes import Scopes
-from pwrl.circuit.interventions import BaseIntervention, intervene
+from pwrl.circuit.interventions import Intervention, intervene
 from pwrl.circuit.models import edits
 from pwrl.circuit.models.inputs import kinds_of_task, require_readouts, surround
 from pwrl.circuit.models.setting import Setting
@@ -35,7 +33,7 @@ def _parts_field(note: str) -> Any:
 class BaseCircuit(Checked):
     """Parameters, from which `describe` makes the circuit for a task."""
 
-    dt: float = about(number(0.5, 0.001), "the step of Euler's method", "ms")
+    dt: float = about(number(0.5, 0.001), "the time step", "ms")
     check_range: bool = about(flag(True), "whether a trial that is out of range stops the run")
     layout: str = about(
         one_of("fused", ("fused", "anatomical")),
@@ -52,18 +50,13 @@ class BaseCircuit(Checked):
     changes: Any = about(
         declare(None, edits.check_changes), 'other values for fields of parts, as {"gp.tau": 20}'
     )
-    old_faults: bool = about(
-        flag(False), "whether to compute as release 1.1 did, so that its results come out again"
-    )
 
     _is_exact: ClassVar[bool] = True  # whether it is held to the algorithm on every trial
     _is_built_in: ClassVar[bool] = True
+    _general_fields: ClassVar[tuple[str, ...]] = ("dt",)  # from which a single part may depart
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("added", "replaced"):
-            parts = (x.plain() if isinstance(x, Constant) else x for x in getattr(self, name))
-            object.__setattr__(self, name, tuple(parts))
         if is_edited(self):
             self._check_edits()
 
@@ -94,9 +87,7 @@ class BaseCircuit(Checked):
         """Add what follows from the circuit as it is after every change."""
         return d
 
-    def _cautions(
-        self, d: Description, setting: Setting, interventions: Sequence[BaseIntervention]
-    ) -> Iterable[str]:
+    def _cautions(self, d: Description, setting: Setting) -> Iterable[str]:
         """What no single trial will show to be wrong, each with its remedy."""
         return ()
 
@@ -106,10 +97,10 @@ class BaseCircuit(Checked):
         return (Parameter(x, float(getattr(self, x)), **declared[x]["about"]) for x in names)
 
     def _assemble(
-        self, setting: Setting, interventions: Sequence[BaseIntervention] = ()
+        self, setting: Setting, interventions: Sequence[Intervention] = ()
     ) -> Description:
         own = tuple(self._parts(setting, not (interventions or is_edited(self))))
-        d = Description(own, *setting.shape, self.dt, self.old_faults)
+        d = Description(own, *setting.shape, self.dt)
         given = set(map(key, surround((), setting)))
         d = edits.edit(d, self.added, self.replaced, self.removed, given)
         parts = surround(d.parts, setting)
@@ -129,21 +120,21 @@ class BaseCircuit(Checked):
                 continue
             try:
                 Scopes(self._assemble(setting))
-                return self._warn_of_overruled_fields(setting)
             except InputError as error:
                 known = set(map(key, (*self._parts(setting, False), *surround((), setting))))
                 errors.append((len(wanted & known), error))
+            else:
+                return
         raise max(errors, key=lambda pair: pair[0])[1]
 
-    def _warn_of_overruled_fields(self, setting: Setting) -> None:
-        if not self.replaced or not self._is_built_in:
-            return
-        usual = type(self)(dt=self.dt) if self.dt <= type(self).dt else type(self)()
+    def _refuse_overruled_fields(self, setting: Setting) -> None:
+        """Refuse a number that is set both by a field and by a change to its part."""
+        usual = type(self)(**{name: getattr(self, name) for name in self._general_fields})
         own, plain = ({key(x): x for x in y._parts(setting, False)} for y in (self, usual))
-        for part, field in edits.overruled(self.replaced, own, plain):
-            logging.getLogger("pwrl").warning(
-                f"The replaced {part} keeps its own {field}, whatever the circuit's fields say. "
-                "Take it from `describe` of this very circuit, or use `changes`."
+        for part, field in edits.overruled(self.replaced, self.changes or {}, own, plain):
+            raise InputError(
+                f"The {field} of the {part} is set twice: by a field of the circuit, and by "
+                "`changes` or `replace`. Set it in one way only."
             )
 
 
@@ -162,7 +153,7 @@ class CustomCircuit(BaseCircuit):
 
 
 def describe_circuit(
-    circuit: BaseCircuit, setting: Setting, interventions: Sequence[BaseIntervention] = ()
+    circuit: BaseCircuit, setting: Setting, interventions: Sequence[Intervention] = ()
 ) -> Description:
     """The whole circuit for one task, with the user's changes and the interventions."""
     if setting.free_run and circuit._is_built_in:
@@ -177,18 +168,15 @@ def describe_circuit(
         )
     if not (circuit._is_built_in or circuit.added):
         raise InputError("This CustomCircuit has no parts. Give it some with `add`.")
+    if circuit._is_built_in and (circuit.replaced or circuit.changes):
+        circuit._refuse_overruled_fields(setting)
     d = circuit._assemble(setting, interventions)
     require_readouts(d, setting)
     return d
 
 
-def cautions(
-    circuit: BaseCircuit,
-    d: Description,
-    setting: Setting,
-    interventions: Sequence[BaseIntervention],
-) -> list[str]:
-    return list(circuit._cautions(d, setting, interventions))
+def cautions(circuit: BaseCircuit, d: Description, setting: Setting) -> list[str]:
+    return list(circuit._cautions(d, setting))
 
 
 def is_edited(circuit: BaseCircuit) -> bool:
@@ -199,6 +187,6 @@ def is_exact(circuit: BaseCircuit) -> bool:
     return circuit._is_exact
 
 
-def is_damaged(circuit: BaseCircuit, interventions: Sequence[BaseIntervention]) -> bool:
+def is_damaged(circuit: BaseCircuit, interventions: Sequence[Intervention]) -> bool:
     """Whether it was changed on purpose, so that a trial out of range is no error."""
     return bool(interventions) or (circuit._is_built_in and is_edited(circuit))

@@ -1,18 +1,13 @@
 """A user's changes to a circuit: parts that are added, replaced or removed, and single fields."""
 
-import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from pwrl._fields import check_instance, field_names
-from pwrl.circuit.description.description import Description, key, mentions, renamed
-from pwrl.circuit.description.internal import Pause
-from pwrl.circuit.description.parts import Define, Latch, Parameter, Part, Trace
+from pwrl.circuit.description.description import Description, key
+from pwrl.circuit.description.parts import Define, Parameter, Part
 from pwrl.errors import InputError, unknown
-
-# Those that came after release 1.1.
-_NEWER_PARTS = {"expected_misfit", "state_value", "late_value", "vta"}
 
 
 def check_changes(label: str, changes: Any) -> dict[str, Any]:
@@ -39,28 +34,7 @@ def edit(
                 "remove it. Change the task, or add a part of another name."
             )
         d.find(Part, name)
-    names = _yielded_names(d, added, removed)
-    if names:
-        # A replacement means the model's own by a name that the part it replaces had in it.
-        own = (
-            {x: names[x] for x in mentions(d.named[key(part)]) if x in names} for part in replaced
-        )
-        replaced = [renamed(part, x) for part, x in zip(replaced, own, strict=True)]
-        d = replace(d, parts=tuple(renamed(part, names) for part in d.parts))
     return d.replace(*replaced).remove(removed).add(*added)
-
-
-def _yielded_names(d: Description, added: Sequence[Any], removed: Sequence[str]) -> dict[str, str]:
-    """The model's own workings yield their names, so that a new one breaks no user's circuit."""
-    workings = {key(x) for x in d.parts if type(x) in (Parameter, Define, Latch, Pause, Trace)}
-    wanted = set(map(key, added)) - {*removed}
-    names = {x: f"builtin_{x}" for x in sorted(wanted & (workings | _NEWER_PARTS) & d.named.keys())}
-    for name in names:
-        logging.getLogger("pwrl").warning(
-            f"The circuit has its own {name!r}, which now goes by {names[name]!r} and works as "
-            "before. To change that one, use `replace` in place of `add`."
-        )
-    return names
 
 
 def change(d: Description, changes: Mapping[str, Any], other_names: Sequence[str]) -> Description:
@@ -86,11 +60,21 @@ def change(d: Description, changes: Mapping[str, Any], other_names: Sequence[str
 
 
 def overruled(
-    replaced: Sequence[Any], own: Mapping[str, Any], usual: Mapping[str, Any]
+    replaced: Sequence[Any],
+    changes: Mapping[str, Any],
+    own: Mapping[str, Any],
+    usual: Mapping[str, Any],
 ) -> Iterator[tuple[Part, str]]:
-    """Where a replacement keeps a usual value, though the circuit's fields ask for another."""
-    for part in replaced:
-        for field in fields(part):
-            wanted, plain = (getattr(x.get(key(part)), field.name, None) for x in (own, usual))
-            if wanted != plain == getattr(part, field.name):
-                yield part, field.name
+    """Where the circuit's fields ask for an unusual value, and an edit gives another.
+
+    `own` has the parts under those fields, and `usual` those under their defaults.
+    """
+    for name, part in own.items():
+        for field in field_names(type(part)) if name in usual else ():
+            if (wanted := getattr(part, field)) == getattr(usual[name], field):
+                continue
+            paths = [f"{part.name}.{field}", *([name] if field == "value" else [])]
+            given = [changes[path] for path in paths if path in changes]
+            given += [getattr(x, field, None) for x in replaced if key(x) == name]
+            if any(value != wanted for value in given):
+                yield part, field

@@ -1,6 +1,6 @@
 """The ideal circuit: exact, in nats, and finely tuned. docs/model.md gives the reasons."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -24,7 +24,6 @@ from pwrl.circuit.description.parts import (
     excites,
     inhibits,
 )
-from pwrl.circuit.interventions import BaseIntervention
 from pwrl.circuit.models import ideal_checks, pieces
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.setting import Setting
@@ -71,7 +70,12 @@ class Circuit(BaseCircuit):
     stimulus: float = _phase(200.0, "the sensory units clamp the cortex to the prior")
     hold: float = _phase(200.0, "the loop holds the prior by itself")
     reward: float = _phase(200.0, "the likelihood enters the cortex")
-    settle: float = about(number(500.0, 0, 60_000), "how long the loop settles", "ms")
+    settle: float = about(
+        number(500.0, 0, 60_000),
+        "how long the loop settles; twice that at an alpha above 0.95, if the variance is learned "
+        "or the rewards are not normal",
+        "ms",
+    )
     plasticity: float = _phase(100.0, "the synapses are sensitive to dopamine")
 
     c1: float = about(number(45.0, 15, 500), "the cortical rate of a certain state", "nat")
@@ -99,11 +103,7 @@ class Circuit(BaseCircuit):
                 f"overturn any prior that the cortex can hold; it is {self.c2:g}."
             )
         for phase in ("stimulus", "hold", "reward", "settle", "plasticity"):
-            self.steps(getattr(self, phase), f"Circuit.{phase}")
-
-    def steps(self, duration: float, label: str) -> int:
-        """A `duration` in ms as a whole number of time steps. An error calls it by its `label`."""
-        return count_steps(duration, self.dt, label)
+            count_steps(getattr(self, phase), self.dt, f"Circuit.{phase}")
 
     def _parts(self, setting: Setting, intact: bool) -> Iterator[Part]:
         parts = chain(
@@ -123,17 +123,13 @@ class Circuit(BaseCircuit):
     def _finish(self, d: Description) -> Description:
         return pieces.with_loop_lag(d)
 
-    def _cautions(
-        self, d: Description, setting: Setting, interventions: Sequence[BaseIntervention]
-    ) -> Iterator[str]:
-        learner = setting.learner
-        alpha = max(np.max(learner["alpha"]), np.max(learner["alpha_unrewarded"]))
-        narrows = learner["reward_model"] != "normal" or setting.learns_variance
-        if self.settle < 1000 and narrows and alpha > 0.95:
-            yield (
-                "With alpha above 0.95, values and variances come so near their limits that PWRL "
-                "magnifies the circuit's errors of 1e-7 many times. Set Circuit.settle to 1000 ms."
-            )
+
+def _settle(c: Circuit, setting: Setting) -> float:
+    """Near an alpha of 1, values and variances reach their limits, where PWRL magnifies errors."""
+    learner = setting.learner
+    alpha = max(np.max(learner["alpha"]), np.max(learner["alpha_unrewarded"]))
+    narrows = learner["reward_model"] != "normal" or setting.learns_variance
+    return 2 * c.settle if narrows and alpha > 0.95 else c.settle
 
 
 def _trial(c: Circuit, setting: Setting) -> Iterator[Part]:
@@ -143,7 +139,7 @@ def _trial(c: Circuit, setting: Setting) -> Iterator[Part]:
     yield Phase("deliberation", c.settle if evidence else 0)
     yield Phase("hold", c.hold, note="The outcome is known, and the loop holds the prior.")
     yield Phase("reward", c.reward, note="The likelihood enters the cortex.")
-    yield Phase("settle", c.settle, note="The loop settles on the posterior.")
+    yield Phase("settle", _settle(c, setting), note="The loop settles on the posterior.")
     yield Phase("plasticity", c.plasticity, note="The synapses are sensitive to dopamine.")
     yield Latch("dopamine_on", "reward_on + settle_on + plasticity_on", "each phase")
     yield Latch("outcome_on", "hold_on + dopamine_on", "each phase")

@@ -76,7 +76,6 @@ def _opening(setting: Setting) -> Iterator[Part]:
     yield Latch("feedback", "reward_shown")
     if setting.chooses:
         yield from (Input(name, "action") for name in ("offered", "policy_perturbation"))
-        yield Define("handicap", "policy_perturbation")  # its name in release 1.1
         yield from [Input("taken")] * setting.is_led
     else:
         yield Input("action")
@@ -99,16 +98,17 @@ def _outcome(setting: Setting) -> Iterator[Part]:
     if setting.chooses:
         yield Check(
             "action_not_on_offer",
-            "total(chosen * offered) != 1",
+            "total(chosen * offered) != 1 and action != -1",
             "the read-out 'action' was not the number of an action on offer",
-            "Make it a whole number from 0, and use `offered` to choose it.",
+            "Make it a whole number from 0 that `offered` allows, or -1 for no response.",
             at="start",
         )
     if setting.world:
         yield from world.move(setting.world)
     elif setting.chooses:
         yield Outcome("reward", "total(chosen * payoff)")
-    yield Latch("learning_rate", "feedback * where(reward > 0, alpha, alpha_unrewarded)")
+    rate = "feedback * total(chosen) * where(reward > 0, alpha, alpha_unrewarded)"
+    yield Latch("learning_rate", rate)
 
 
 def require_readouts(d: Description, setting: Setting) -> None:

@@ -33,16 +33,20 @@ def with_source(part: Part) -> Part:
     return replace(part, unit=part.unit or "1", source=part.source or "assumed")
 
 
-def with_loop_lag(d: Description) -> Description:
-    """A loop adds an input's area over its own lag, so gains are set in terms of that."""
-    stages = [name for a, b in pairwise(_RING) if (name := f"{a}->{b}") in d.named]
-    lag = sum(x.tau for name, x in d.all(Population).items() if name in _RING)
+def with_loop_lag(d: Description, prefix: str = "") -> Description:
+    """A loop adds an input's area over its own lag, so gains are set in terms of that.
+
+    The names of the loop's nuclei begin with `prefix`.
+    """
+    ring = [prefix + name for name in _RING]
+    stages = [name for a, b in pairwise(ring) if (name := f"{a}->{b}") in d.named]
+    lag = sum(x.tau for name, x in d.all(Population).items() if name in ring)
     lag += sum(d.named[name].delay or 0 for name in stages)
     spared = [x.ms for x in d.all(Shortcut).values() if x.projection in stages]
     note = "the time constants and delays from cortex round to cortex, summed"
     return d.add(
-        Parameter("longest_lag", lag, unit="ms", source="derived", note=note),
-        Latch("loop_lag", " - ".join(["longest_lag", *spared])),
+        Parameter(f"{prefix}longest_lag", lag, unit="ms", source="derived", note=note),
+        Latch(f"{prefix}loop_lag", " - ".join([f"{prefix}longest_lag", *spared])),
     )
 
 

@@ -50,24 +50,30 @@ def episodes(world: WorldTables) -> Iterator[Part]:
 
 
 def move(world: WorldTables) -> Iterator[Part]:
-    """The state reached, its reward, the cue, and the belief that the cue gives."""
+    """The state reached, its reward, the cue, and the belief that the cue gives.
+
+    Without an action nothing moves, and nothing is paid or seen.
+    """
     n_actions, n_states = world.transitions.shape[:2]
-    yield Latch("move_row", f"cell * {n_actions} + action")
+    yield Latch("move_row", f"cell * {n_actions} + rectify(action)")
     yield from _pick("move", world.move_bounds, "move_row")
     entry = "(move_row, move_entry)"
-    yield Readout("next_cell", f"move_state{entry}")
-    yield Outcome("reward", f"reward_mean{entry} + reward_sd{entry} * reward_draw")
+    yield Readout("next_cell", f"where(action < 0, cell, move_state{entry})")
+    yield Outcome(
+        "reward", f"(action >= 0) * (reward_mean{entry} + reward_sd{entry} * reward_draw)"
+    )
     yield Latch("terminated", "terminal(next_cell, 0)", start=1)
     yield from _pick("other", world.other_bounds, "next_cell")
     is_usual = "cue_draw < usual_chance(next_cell, 0)"
-    yield Readout(
-        "cue", f"where({is_usual}, usual_cue(next_cell, 0), other_cue(next_cell, other_entry))"
-    )
+    cue = f"where({is_usual}, usual_cue(next_cell, 0), other_cue(next_cell, other_entry))"
+    yield Readout("cue", f"where(action < 0, -1, {cue})")
 
     yield Alias("origin_prior", "prior")
     yield Alias("origin_index", "state_index")
-    chance = f"transitions(action * {n_states} + origin_index, state_index)"
+    chance = f"transitions(rectify(action) * {n_states} + origin_index, state_index)"
     yield Latch("predicted", f"total(origin_prior * {chance}, from_state)")
-    possible = "cue_likelihood(cue, state_index) * (terminal(state_index, 0) == terminated)"
-    yield Latch("support", f"{possible} * where(filters, predicted, 1)")
+    possible = (
+        "cue_likelihood(rectify(cue), state_index) * (terminal(state_index, 0) == terminated)"
+    )
+    yield Latch("support", f"where(action < 0, prior, {possible} * where(filters, predicted, 1))")
     yield Latch("next_prior", "support / total(support)")

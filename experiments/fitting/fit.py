@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from pwrl._fields import Checked, flag, number, one_of, several
-from pwrl._fingerprint import users_modules
+from pwrl._own_code import has_own_code
 from pwrl._streams import MAX_SEED
 from pwrl._system import count_workers, progress_bar
 from pwrl.errors import InputError
@@ -148,7 +148,7 @@ def fit_trials(
         (RULES[x.learner.rule], get_reward_model(x.settings.reward_model))
         for x in variants.values()
     ]
-    if n_fits == 1 or n_fits * len(trials.action) < _LONG_FIT or users_modules(code):
+    if n_fits == 1 or n_fits * len(trials.action) < _LONG_FIT or has_own_code(code):
         cores = 1
     with _fitter(cores, n_jobs, method.shrink, progress) as each:
         found = each(estimates.estimate, trials, everyone)

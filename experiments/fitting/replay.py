@@ -14,7 +14,7 @@ from pwrl._fields import Checked, flag, instance, number, one_of, several
 from pwrl._streams import MAX_SEED, Cohort
 from pwrl._system import PathLike, count_workers, progress_bar
 from pwrl.circuit.backend.runner import Chunk, Runner
-from pwrl.circuit.interventions import BaseIntervention
+from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.models.base import BaseCircuit, is_exact
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.setting import Setting
@@ -49,7 +49,7 @@ class Replayer(Checked):
 
     engine: str = one_of("circuit", ENGINES)
     circuit: BaseCircuit = instance(Circuit(), BaseCircuit, A_CIRCUIT)
-    interventions: Sequence[BaseIntervention] = several((), BaseIntervention, "interventions")
+    interventions: Sequence[Intervention] = several((), Intervention, "interventions")
     activity: Sequence[str] = several(())
     seed: int = number(0, 0, MAX_SEED, whole=True)
     choose: bool = flag(False)
@@ -77,7 +77,7 @@ def replay(
     engine: str = "circuit",
     columns: Columns = Columns(),
     circuit: BaseCircuit = Circuit(),
-    interventions: Sequence[BaseIntervention] = (),
+    interventions: Sequence[Intervention] = (),
     seed: int = 0,
     fits: xr.Dataset | PathLike | None = None,
     activity: Sequence[str] = (),
@@ -257,7 +257,11 @@ def _through_circuit(
     report, results = preparation.report(), Arrays()
     for first, blocks in zip(firsts.tolist(), stacks, strict=False):
         n_blocks, length = blocks.rows.shape
-        record = Recording(range(length), replayer.activity) if replayer.activity else None
+        record = (
+            Recording(range(length), replayer.activity, replayer.circuit.dt)
+            if replayer.activity
+            else None
+        )
         runner = preparation.runner(n_blocks, [replayer.seed], record)
         try:
             runner.run(
@@ -276,7 +280,7 @@ def _through_circuit(
     return {x: y for x, y in results.items() if x != "in_range" or not preparation.refuses_faults}
 
 
-def _stacks(trials: Trials, interventions: Sequence[BaseIntervention]) -> Iterator[Blocks]:
+def _stacks(trials: Trials, interventions: Sequence[Intervention]) -> Iterator[Blocks]:
     """Blocks side by side must meet the same delays, so they share their interventions."""
     reached = [np.isin(trials.block_labels, x.labels) for x in interventions if x.labels]
     _, kinds = np.unique(

@@ -49,7 +49,7 @@ def _frame(result: Any) -> pd.DataFrame:
         raise InputError("The result lacks `prior`. Keep that when you simulate.")
     result = result if "subject" in result.dims else result.expand_dims("subject")
     columns = {x: result[x] for x in ("reward", "feedback", "block", "label") if x in result}
-    columns["action"] = result["choice"]
+    columns["action"] = result["choice"].where(result["choice"] >= 0)
     if "reaction_time" in result:
         columns["rt"] = result["reaction_time"] / 1000
     # With persistence, the learner that is fitted carries its own belief over.

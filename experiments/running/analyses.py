@@ -83,7 +83,7 @@ def psychometric(result: xr.Dataset, x: str | None = None, by: str | None = None
     if "decision" in result:
         y, meaning = result["decision"] == result["true_state"], "accuracy"
     else:
-        y, meaning = result["choice"] == 1, "share of action 1"
+        y, meaning = (result["choice"] == 1).where(result["choice"] >= 0), "share of action 1"
     return _curves(result, y.where(result["reward"].notnull()), levels, by, (label, meaning))
 
 
@@ -112,10 +112,8 @@ def learning(
     elif result.sizes["action"] > 1:
         means = result["true_mean"].sel(state=result["true_state"].astype(int))
         means = means.where(result.get("offered", 1) == 1)
-        y, variable = (
-            means.sel(action=result["choice"].astype(int)) == means.max("action"),
-            "share of best choices",
-        )
+        is_best = means.sel(action=result["choice"].clip(0).astype(int)) == means.max("action")
+        y, variable = is_best.where(result["choice"] >= 0), "share of best choices"
     else:
         error = find_variable(result, "q") - find_variable(result, "true_mean")
         y, variable = np.sqrt((error**2).mean(["state", "action"])), "RMS error of the values"  # type: ignore[assignment]

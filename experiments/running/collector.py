@@ -31,7 +31,7 @@ VARIABLES = {
     "prediction_error": Variable(_BY_STATE, float, "reward or TD target less each state's value"),
     "q": Variable(_BY_PAIR, float, "values after the update"),
     "variance": Variable(_BY_PAIR, float, "variances after the update"),
-    "action": Variable((), np.int32, "action taken"),
+    "action": Variable((), np.int32, "action taken; -1 without a response"),
     "reward": Variable((), float, "reward received"),
     "feedback": Variable(
         (), bool, "whether the reward was shown, so that it could be learned from"

@@ -7,12 +7,13 @@ import numpy as np
 import xarray as xr
 
 from pwrl._system import require_memory
-from pwrl.circuit.interventions import BaseIntervention
+from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.models.base import BaseCircuit, is_exact
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, OperatingRangeError
 from pwrl.experiments.running.collector import result_bytes
+from pwrl.experiments.running.drift import measure_drift
 from pwrl.experiments.running.experiment import BULKY, ENGINES, Experiment
 from pwrl.experiments.running.range_report import notify
 from pwrl.experiments.running.simulation import run
@@ -25,6 +26,7 @@ from pwrl.learners.policies import EpsilonGreedy, Policy
 _DECISIONS = ("decision", "decided", "decision_time")
 _PER_ENGINE = (*BULKY, "final_q", *_DECISIONS)
 _OF_THE_ALGORITHM = ("algorithm_choice", "margin", "decision_margin")
+_OF_THE_DRIFT = ("posterior_error", "final_q_error", "strayed")
 
 
 def compare(
@@ -33,7 +35,7 @@ def compare(
     *,
     policy: Policy = EpsilonGreedy(),
     circuit: BaseCircuit = Circuit(),
-    interventions: Sequence[BaseIntervention] = (),
+    interventions: Sequence[Intervention] = (),
     record: Recording | None = None,
     subjects: int = 1,
     seed: int = 0,
@@ -48,7 +50,8 @@ def compare(
         A dataset like that of `simulate`, with an `engine` axis. Its attributes
         `mean_posterior_error`, `rms_q_error`, `max_posterior_error`, `max_q_error` and `step_error`
         measure the agreement. `passed` is the verdict, `failed` names the outputs that differ, and
-        `verdict` says why in a sentence.
+        `verdict` says why. By subject, `posterior_error` and `final_q_error` say how far the two
+        runs were apart, and `strayed` whether that was far.
     """
     arguments = (policy, circuit, interventions, record, BULKY, subjects, seed)
     return notify(run_both(Experiment(task, learner, "circuit", *arguments), workers, progress))
@@ -66,7 +69,7 @@ def run_both(
     reported = set(experiment.runner().lowering.reported)
     if experiment.traits.evidence and (missing := {*_DECISIONS} - reported):
         raise InputError(f"To compare decisions, give the circuit the Readout {min(missing)!r}.")
-    for name in reported.intersection(_OF_THE_ALGORITHM):
+    for name in reported.intersection((*_OF_THE_ALGORITHM, *_OF_THE_DRIFT)):
         raise InputError(f"A comparison has another use for the name {name!r}. Choose another.")
     driver = run(experiment, workers, progress)
     leader = {"action": _actions(driver, experiment.task)}
@@ -80,6 +83,9 @@ def run_both(
         if name in driver and name in follower:
             result[name] = xr.concat([driver[name], follower[name]], result["engine"], join="exact")
     result.update(follower[[x for x in _OF_THE_ALGORITHM if x in follower]])
+    drift = measure_drift(experiment, driver, follower)
+    result.update(drift[["final_q_error", "strayed"]])
+    result["posterior_error"] = drift["mean_posterior_error"]
     result.attrs |= judge(experiment, driver, follower, Steps(algorithm, driver, leader))
     return result
 
@@ -87,11 +93,11 @@ def run_both(
 def _actions(result: xr.Dataset, task: Task) -> np.ndarray:
     """The circuit's actions, unless the algorithm could not take them."""
     choice = result["choice"].to_numpy()
-    is_valid = np.isin(choice, range(task.shape[2])) | result["reward"].isnull().to_numpy()
+    is_valid = np.isin(choice, range(-1, task.shape[2])) | result["reward"].isnull().to_numpy()
     for subject, trial in np.argwhere(~is_valid)[:1]:
         raise OperatingRangeError(
             f"the read-out 'action' was {choice[subject, trial]:g}, which is no action",
-            f"Make it a whole number from 0 to {task.shape[2] - 1}.",
+            f"Make it a whole number from 0 to {task.shape[2] - 1}, or -1 for no response.",
             subject,
             trial,
         )

@@ -12,7 +12,7 @@ from pwrl._designs import Arrays, Design
 from pwrl._fields import REQUIRED, Checked, instance, number, one_of, several
 from pwrl._streams import MAX_SEED, Cohort, Streams
 from pwrl.circuit.backend.runner import Runner
-from pwrl.circuit.interventions import BaseIntervention, Delay
+from pwrl.circuit.interventions import Delay, Intervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.setting import Setting
@@ -40,7 +40,7 @@ class Experiment(Checked):
     engine: str = one_of("circuit", ENGINES)
     policy: Policy = instance(EpsilonGreedy(), Policy, "a policy, such as pwrl.Softmax()")
     circuit: BaseCircuit = instance(Circuit(), BaseCircuit, A_CIRCUIT)
-    interventions: Sequence[BaseIntervention] = several((), BaseIntervention, "interventions")
+    interventions: Sequence[Intervention] = several((), Intervention, "interventions")
     record: Recording | None = instance(None, Recording, "a pwrl.Recording")
     keep: Sequence[str] = several(BULKY)
     subjects: int = number(1, 1, whole=True)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pwrl.circuit.description.definitions import with_values
 from pwrl.circuit.description.parts import PUBLIC_PARTS, Input, Population
-from pwrl.circuit.interventions import BaseIntervention
+from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.experiments.running.experiment import BULKY, Experiment
@@ -46,12 +45,8 @@ def describe(
         one with `dataclasses.replace`, and put it in with `circuit.replace`.
     """
     d = Experiment(task, learner, circuit=circuit).prepare().description
-    parts = {
-        name: x
-        for name, x in with_values(d).items()
-        if not (isinstance(x, Input) and name in d.given)
-    }
-    return {name: part for name, part in parts.items() if isinstance(part, PUBLIC_PARTS)}
+    own = {name: x for name, x in d.named.items() if not (isinstance(x, Input) and name in d.given)}
+    return {name: part for name, part in own.items() if isinstance(part, PUBLIC_PARTS)}
 
 
 def build_network(
@@ -60,7 +55,7 @@ def build_network(
     *,
     policy: Policy = EpsilonGreedy(),
     circuit: BaseCircuit = Circuit(),
-    interventions: Sequence[BaseIntervention] = (),
+    interventions: Sequence[Intervention] = (),
     subjects: int = 1,
     seed: int = 0,
 ) -> CircuitNetwork:

@@ -1,12 +1,9 @@
 """Run the parts of a sweep on the local cores, or on a Dask cluster."""
 
-import functools
-import io
 import logging
 import os
 import pickle
 import signal
-import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -14,12 +11,12 @@ from concurrent.futures import BrokenExecutor, CancelledError, Executor, as_comp
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import cloudpickle
 import loky
 import xarray as xr
 from tqdm import tqdm
 
-from pwrl._fingerprint import is_users, package_digest, users_fault, users_modules
+from pwrl._fingerprint import package_digest
+from pwrl._own_code import UNSENDABLE, Packer, users_fault
 from pwrl._system import count_workers, end_with
 from pwrl.circuit.models.surprise import SURPRISE
 from pwrl.errors import InputError, MemoryLimitError, OperatingRangeError, PwrlError
@@ -30,8 +27,6 @@ from pwrl.learners.rewards import REWARD_MODELS
 from pwrl.learners.rules import RULES
 
 _AGAIN = "Run the same sweep again; with `out`, only what is missing runs."
-_UNSENDABLE = "Your own code cannot be sent to a worker ({}). Use workers=1."
-_CACHED = type(functools.cache(abs))
 _REGISTRIES: tuple[dict[str, Any], ...] = (REWARD_MODELS, SURPRISE, RULES)
 
 Job = tuple[Table, list[dict[str, Any]]]
@@ -63,7 +58,7 @@ def run_parts(
             finished(number, _run_parts(config, seeds, cores))
         return
     threads = max(1, cores // len(jobs)) if client is None else 1
-    packed = [(_pack(job), seeds) for job, seeds in jobs]
+    packed = [(Packer().pack(job), seeds) for job, seeds in jobs]
     with local_pool(min(cores, len(jobs))) if client is None else _cluster(client) as executor:
         numbers = {
             executor.submit(_run_packed, *job, threads, package_digest()): number
@@ -73,43 +68,13 @@ def run_parts(
             finished(numbers.pop(future), future.result())
 
 
-class _Packer(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        # A function under functools.cache would go by its name, which no worker knows.
-        if isinstance(value, _CACHED) and not _is_importable(value.__module__):
-            return _cached, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
-
-
-def _is_importable(module: str) -> bool:
-    return module in sys.modules and not is_users(sys.modules[module])
-
-
-def _cached(function: Callable, options: dict[str, Any]) -> Callable:
-    return functools.lru_cache(**options)(function)
-
-
-def _pack(job: Job) -> bytes:
-    """A worker is a fresh process, perhaps far away, so the user's own code travels with a job."""
-    known = cloudpickle.list_registry_pickle_by_value() | {"__main__"}
-    with ExitStack() as stack:
-        for module in (users_modules(job) & sys.modules.keys()) - known:
-            cloudpickle.register_pickle_by_value(sys.modules[module])
-            stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[module])
-        try:
-            _Packer(packed := io.BytesIO()).dump(job)
-        except (TypeError, pickle.PicklingError, RecursionError) as error:
-            raise InputError(_UNSENDABLE.format(error)) from error
-    return packed.getvalue()
-
-
 def _run_packed(job: bytes, seeds: list[int], threads: int, digest: str) -> list[xr.Dataset]:
     if digest != package_digest():
         raise PwrlError("A worker has other pwrl code than this process. Install the same on all.")
     try:
         config, entries = pickle.loads(job)
     except (AttributeError, ImportError) as error:
-        raise InputError(_UNSENDABLE.format(error)) from error
+        raise InputError(UNSENDABLE.format(error)) from error
     for registry, own in zip(_REGISTRIES, entries, strict=True):
         registry.update(own)
     return _run_parts(config, seeds, threads)
@@ -170,6 +135,7 @@ def _cluster(client: Any) -> Iterator[Executor]:
         import distributed
     except ImportError as error:
         raise PwrlError("A cluster needs Dask. Install pwrl with its `cluster` extra.") from error
+    closed = getattr(distributed.client, "ClosedClientError", CancelledError)  # of later Dasks
     with ExitStack() as stack:
         if isinstance(client, str):
             # Our own client's troubles are told once, below, and not again in its log.
@@ -184,11 +150,7 @@ def _cluster(client: Any) -> Iterator[Executor]:
             yield executor
         except distributed.KilledWorker as error:
             raise PwrlError(f"A worker died. {_AGAIN}") from error
-        except (
-            CancelledError,
-            distributed.comm.CommClosedError,
-            distributed.client.ClosedClientError,
-        ) as error:
+        except (CancelledError, distributed.comm.CommClosedError, closed) as error:
             raise PwrlError(f"The Dask scheduler stopped or dropped the work. {_AGAIN}") from error
         except (ImportError, RuntimeError) as error:
             cause = str(error).strip().partition("\n")[0]

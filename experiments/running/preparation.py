@@ -13,7 +13,7 @@ from pwrl.circuit.backend.runner import Runner
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.internal import Pause
 from pwrl.circuit.description.parts import Input
-from pwrl.circuit.interventions import BaseIntervention, switches
+from pwrl.circuit.interventions import Intervention, switches
 from pwrl.circuit.models.base import BaseCircuit, cautions, describe_circuit, is_damaged, is_edited
 from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.recording import Recording
@@ -32,7 +32,7 @@ class Preparation:
         self,
         circuit: BaseCircuit,
         setting: Setting,
-        interventions: Sequence[BaseIntervention],
+        interventions: Sequence[Intervention],
         source: Source,
     ) -> None:
         self._circuit, self._interventions, self._source = circuit, interventions, source
@@ -55,12 +55,11 @@ class Preparation:
         return Runner(self.description, n_subjects, seeds, *options)
 
     def warn(self, record: Recording | None = None) -> None:
-        for caution in cautions(self._circuit, self.description, self.setting, self._interventions):
+        for caution in cautions(self._circuit, self.description, self.setting):
             _log.warning(caution)
         if record and self.description.all(Pause):
             _log.warning(
-                "The recorded rates stand still from each response to the deadline. To simulate "
-                "that wait, use PhysiologicalCircuit(skip_wait=False)."
+                "In a world, the recorded rates stand still from each response to the deadline."
             )
 
     def report(self) -> RangeReport:

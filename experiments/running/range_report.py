@@ -55,9 +55,8 @@ def notify(result: xr.Dataset) -> xr.Dataset:
         missed = (result["responded"] == 0).sum() / result["responded"].count()
         if missed > _MOST_MISSED:
             _log.warning(
-                f"{missed:.0%} of the choices were not made by the deadline; see `responded`. In a "
-                "healthy circuit, raise PhysiologicalCircuit.deadline or haste, or lower "
-                "motor_threshold."
+                f"{missed:.0%} of the choices were not made by the deadline. Their `choice` is -1, "
+                "and they were neither paid nor learned from."
             )
         if (premature := (result["reaction_time"] < _SOONEST).mean()) > _MOST_MISSED:
             _log.warning(

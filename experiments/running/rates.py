@@ -10,6 +10,7 @@ import scipy
 import xarray as xr
 
 from pwrl._fields import numbers
+from pwrl.circuit.recording import passed_power
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.conditions import into_levels, mean_with_margin, per_trial
 
@@ -83,7 +84,7 @@ def aligned(
         sorted_out = [
             np.where(is_inside & (conditions == x)[..., None], shifted, np.nan) for x in levels
         ]
-        axes = {"condition": levels, "time": lags * step}
+        axes = {"condition": levels, "time": (lags * step).round(9)}
         values = xr.DataArray(sorted_out, axes, ("condition", "subject", "trial", "time"))
         # Subjects are the independent samples, if there are several.
         values = values.mean("trial") if len(rate) > 1 else values.squeeze("subject")
@@ -127,17 +128,26 @@ def spectrum(
         raise InputError("A spectrum needs at least 8 samples. Record with a shorter interval.")
     sampling, powers = 1000 / _sample_interval(result), []
     _require_span("band", band, 0)
-    if band[1] > sampling / 2:
+    # An earlier format has point samples, and does not say so.
+    interval, dt = (result["time"].attrs.get(x, 1000 / sampling) for x in ("smoothed_over", "dt"))
+    if not np.isclose(interval, 1000 / sampling):
         raise InputError(
-            f"The band reaches {band[1]:g} Hz, and these samples hold nothing above "
-            f"{sampling / 2:g}. Lower it, or record with a shorter interval."
+            "Samples have been left out, so quick activity would pass for slow. Select a slice of "
+            "times without a step, or record with a longer interval."
+        )
+    highest = sampling / (2 if interval == dt else 3)
+    if band[1] > highest:
+        raise InputError(
+            f"The band reaches {band[1]:g} Hz, and these samples resolve nothing above "
+            f"{highest:.3g}. Lower it, or record with a shorter interval."
         )
     for name in names:
         rate = result[f"{name}_rate"]
         mean = rate.mean(set(rate.dims) - {"subject", "recorded_trial", "time"})
         frequency, by_trial = _welch(mean.to_numpy().reshape(-1, result.sizes["time"]), sampling)
-        powers.append(np.nanmean(by_trial, 0))
+        powers.append(np.nanmean(by_trial, 0) / passed_power(frequency, interval, dt))
     power = xr.DataArray(powers, {"population": names, "frequency": frequency})
+    power = power.sel(frequency=slice(highest * (1 + 1e-9)))
     if not power.sel(frequency=slice(*band)).size:
         raise InputError(
             f"The spectrum has a point every {frequency[1]:.3g} Hz, and none in the band. Widen it."

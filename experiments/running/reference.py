@@ -27,6 +27,7 @@ def run_trials(
 
     With a `leader`, the subjects take its actions, so they have its experience; `own_action` then
     tells what they would have chosen. They see its evidence where it is `led`, or in a near-tie.
+    Its action -1 is no response, which is neither paid nor learned from.
     If the leader has `q`, they also start each trial from its values and variances, and from
     its `last` belief.
     """
@@ -61,7 +62,7 @@ def _draws(experiment: Experiment, cohorts: list[Cohort], leader: Arrays) -> Ite
         for name, values in leader.items():
             # Past the end of the leader's last episode, any action will do.
             led = values[np.ix_(subjects, np.minimum(trials, values.shape[1] - 1))]
-            block[f"leader_{name}"] = np.maximum(led, 0) if name == "action" else np.nan_to_num(led)
+            block[f"leader_{name}"] = np.nan_to_num(led)
         if (evidence := experiment.traits.evidence) and not experiment.settings.persistence:
             block |= _accumulate(evidence, block)
         for offset in range(len(trials)):
@@ -127,12 +128,13 @@ def _play(experiment: Experiment, agent: Rule, all_draws: Iterator[Arrays]) -> I
             )
             trial |= _accumulate(evidence, trial) if evidence else {}
         trial |= _act(experiment, agent, trial["prior"], trial, np.array(episode))
-        trial["reward"] = trial["payoff"][everyone, trial["action"]]
-        experience = (trial["prior"], trial["action"], trial["reward"])
-        learned = learn(agent, *experience, None, trial.get("feedback"))
+        acts, action = trial["action"] >= 0, np.maximum(trial["action"], 0)
+        payoff, is_informed = trial["payoff"][everyone, action], acts & trial.get("feedback", True)
+        trial["reward"] = np.where(acts, payoff, 0)
+        learned = learn(agent, trial["prior"], action, payoff, None, is_informed)
         trial["posterior"], trial["prediction_error"] = learned
         if persists:
-            last = belief_after(agent, trial["prior"], learned[0], trial.get("feedback", True))
+            last = belief_after(agent, trial["prior"], learned[0], is_informed)
         yield trial
 
 
@@ -150,7 +152,8 @@ def _walk(experiment: Experiment, agent: Rule, all_draws: Iterator[Arrays]) -> I
         move |= _act(experiment, agent, prior, draws, episode)
         move |= episodic.move(world, cell, prior, move["action"], draws)
         successor = Successor(move["next_prior"], move["terminated"], task.gamma)
-        learned = learn(agent, prior, move["action"], move["reward"], successor)
+        acts, action = move["action"] >= 0, np.maximum(move["action"], 0)
+        learned = learn(agent, prior, action, move["reward"], successor, acts)
         move["posterior"], move["prediction_error"] = learned
         over = move["over"] = move["terminated"] | (moves + 1 == task.max_moves)
         yield move

@@ -41,11 +41,10 @@ def regret(result: xr.Dataset, *, accounting: str = "correct") -> xr.DataArray:
     task = to_experiment({"task": table}).task
     assert isinstance(task, Gridworld)
     booked = booked_rewards(task, accounting)
+    by_move = np.where(result["choice"] >= 0, booked[result["next_cell"]], 0)
     returns = [
-        np.bincount(episode[episode >= 0], booked[cell[episode >= 0]], task.episodes)
-        for episode, cell in zip(
-            result["episode_index"].to_numpy(), result["next_cell"].to_numpy(), strict=True
-        )
+        np.bincount(episode[episode >= 0], paid[episode >= 0], task.episodes)
+        for episode, paid in zip(result["episode_index"].to_numpy(), by_move, strict=True)
     ]
     axes = {"subject": result["subject"], "episode": np.arange(task.episodes)}
     return best_return(task) - xr.DataArray(returns, axes, name="regret")

@@ -16,34 +16,11 @@ import xarray as xr
 from pwrl._fields import check_instance
 from pwrl._fingerprint import fingerprint, package_digest
 from pwrl._system import PathLike, atomic, read_sealed, write_sealed
-from pwrl.circuit.interventions import BaseIntervention, kind_name
+from pwrl.circuit.interventions import Intervention, kind_name
 from pwrl.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _NOT_NETCDF = re.compile(r"\.(?!nc4?$|cdf$|netcdf$|h5$|hdf5$)[a-z]\w{0,6}")
-# By format and kind of circuit: the fields that turn off what has been corrected since.
-_CORRECTIONS_OFF: dict[int, dict[str, dict[str, Any]]] = {
-    2: {
-        "ideal": {"old_faults": True},
-        "custom": {"old_faults": True},
-        "physiological": {
-            "old_faults": True,
-            "slope_homeostasis": False,
-            "misfit_feedback": 0,
-            "quiet_striatum": False,
-            "haste": 0,
-            "fair_race": False,
-            "skip_wait": False,
-            "vta": False,
-            "precision": "double",
-            "vigour": 0.0,
-            "tau_stn": 6.0,
-            "tau_gp": 14.0,
-            "d2_gain": 0.6,
-            "coupling_gain": 1.0,
-        },
-    }
-}
 
 
 def stamp(result: xr.Dataset, kind: str, parameters: dict[str, Any], **more: Any) -> xr.Dataset:
@@ -51,15 +28,15 @@ def stamp(result: xr.Dataset, kind: str, parameters: dict[str, Any], **more: Any
     result.attrs.update(
         format_version=FORMAT_VERSION,
         kind=kind,
-        parameters=json.dumps(parameters, default=_as_json),
+        parameters=json.dumps(parameters, default=as_json),
         versions=versions(),
         **more,
     )
     return result
 
 
-def _as_json(value: Any) -> Any:
-    if isinstance(value, type) and issubclass(value, BaseIntervention):
+def as_json(value: Any) -> Any:
+    if isinstance(value, type) and issubclass(value, Intervention):
         return kind_name(value)
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
@@ -140,26 +117,4 @@ def load(path: PathLike) -> xr.Dataset:
             f"{path} has format version {found}, and this pwrl reads up to {FORMAT_VERSION}. "
             "Upgrade pwrl."
         )
-    if found < FORMAT_VERSION and "parameters" in result.attrs:
-        result.attrs["parameters"] = json.dumps(migrate(json.loads(result.parameters), found))
     return result
-
-
-def corrections_off(kind: str, format_version: int) -> dict[str, Any]:
-    """The fields that make a circuit the one that wrote an earlier format."""
-    later = [x for version, x in _CORRECTIONS_OFF.items() if version >= format_version]
-    return {name: value for fields in later for name, value in fields.get(kind, {}).items()}
-
-
-def migrate(parameters: dict[str, Any], format_version: int) -> dict[str, Any]:
-    """An earlier format's parameters, as they must be today to give the same result."""
-    if "columns" in parameters:  # of a fit, which knew no offers and selected by BIC
-        return {"select": "bic"} | parameters | {"columns": {"offered": []} | parameters["columns"]}
-    if not isinstance(circuit := parameters.get("circuit"), dict):
-        return parameters
-    off = corrections_off(circuit.get("kind", "ideal"), format_version)
-    changes = [
-        {"capture": 0.5} | x if x.get("kind") == "deep-brain-stimulation" else x
-        for x in parameters.get("interventions", ())
-    ]
-    return parameters | {"circuit": off | circuit} | ({"interventions": changes} if changes else {})

@@ -13,7 +13,7 @@ from pwrl._streams import batches
 from pwrl._system import count_workers, progress_bar, require_memory
 from pwrl.circuit.backend.runner import Chunk, Runner, widest_batch
 from pwrl.circuit.description.storage import to_json
-from pwrl.circuit.interventions import BaseIntervention
+from pwrl.circuit.interventions import Intervention
 from pwrl.circuit.models.base import BaseCircuit, is_edited, is_exact
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
@@ -45,7 +45,7 @@ def simulate(
     engine: str = "circuit",
     policy: Policy = EpsilonGreedy(),
     circuit: BaseCircuit = Circuit(),
-    interventions: Sequence[BaseIntervention] = (),
+    interventions: Sequence[Intervention] = (),
     record: Recording | None = None,
     keep: Sequence[str] = BULKY,
     subjects: int = 1,
@@ -215,8 +215,13 @@ def _label_rates(runner: Runner, rates: Arrays, recorded: list[int], **facts: st
         f"{name}_rate": ((*lead, *runner.axes(name)), x, {"units": d.named[name].unit})
         for name, x in rates.items()
     }
-    labels: dict = {"recorded_trial": recorded, "time": ("time", runner.times, {"unit": "ms"})}
+    timing = {"unit": "ms", "dt": d.dt, "smoothed_over": runner.interval}
+    labels: dict = {"recorded_trial": recorded, "time": ("time", runner.times, timing)}
     for name in rates:
         labels |= {x: range(n) for x, n in zip(runner.axes(name), runner.shape(name), strict=True)}
-    phases = {name: [x.start * d.dt, x.stop * d.dt] for name, x in d.timeline.items() if x}
+    phases = {
+        name: [round(x.start * d.dt, 9), round(x.stop * d.dt, 9)]
+        for name, x in d.timeline.items()
+        if x
+    }
     return xr.Dataset(variables, labels, {"phases": json.dumps(phases)} | facts)

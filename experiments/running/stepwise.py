@@ -26,7 +26,7 @@ class Steps:
 
     def __init__(self, algorithm: Experiment, circuit: xr.Dataset, leader: Arrays) -> None:
         self._experiment, self.circuit = algorithm, circuit
-        self.happened = circuit["choice"].to_numpy() >= 0
+        self.happened = circuit["reward"].notnull().to_numpy()
         starts = {"q": algorithm.settings.q0, "variance": algorithm.settings.v0}
         self.before = {
             x: _before(circuit[x].to_numpy(), y) for x, y in starts.items() if x in circuit

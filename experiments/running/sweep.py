@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from pwrl._fields import check_instance, check_number
-from pwrl._fingerprint import users_fault, users_modules
+from pwrl._own_code import has_own_code, users_fault
 from pwrl._streams import MAX_SEED
 from pwrl._system import PathLike, progress_bar, require_folder, require_memory
 from pwrl.circuit.description.parts import Plasticity, Readout
@@ -186,7 +186,7 @@ def _check_axis_names(experiment: Experiment, axes: Table) -> None:
 def _saved_parts(folder: Path, keys: list[str], groups: list[_Group]) -> dict[str, xr.Dataset]:
     found = {key: recall_work(folder / f"{key}.nc", key) for key in keys}
     parts = {key: part for key, part in found.items() if part is not None}
-    if parts and any(users_modules(group.job) for group in groups):
+    if parts and any(has_own_code(group.job) for group in groups):
         _log.warning(
             f"{len(parts)} of {len(keys)} parts are reused from {folder}, as your own code has not "
             "changed. If it reads files and those have, compute them again with fresh=True or "

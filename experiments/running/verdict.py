@@ -1,6 +1,5 @@
 """Whether a circuit and the algorithm agree, output by output."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from pwrl.circuit.models.base import is_damaged, is_exact
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 from pwrl.circuit.models.physiological.resolution import precision, scales
+from pwrl.experiments.running.drift import drift_in_words, measure_drift
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.reference import NEAR_TIE
 from pwrl.experiments.running.stepwise import Steps
@@ -32,7 +32,7 @@ def judge(
     experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset, steps: Steps | None = None
 ) -> Facts:
     """The measures of agreement, `passed`, in `failed` the outputs that differ, and a `verdict`."""
-    happened = circuit["choice"].to_numpy() >= 0
+    happened = circuit["reward"].notnull().to_numpy()
     unit = experiment.settings.reward_unit
     # Errors in values grow with the prediction errors, which can dwarf the rewards' own spread.
     scale = max(unit, np.sqrt(np.mean(algorithm["prediction_error"].to_numpy()[happened] ** 2)) / 4)
@@ -44,7 +44,8 @@ def judge(
         return float(np.abs(difference)[happened].max())
 
     facts: Facts = {f"max_{name}_error": largest(name) for name in ("posterior", "q")}
-    facts |= _typical_errors(experiment, circuit, algorithm)
+    drift = measure_drift(experiment, circuit, algorithm)
+    facts |= {x: float(drift[x].median()) for x in ("mean_posterior_error", "rms_q_error")}
     if "margin" in algorithm:
         same = (circuit["choice"] == algorithm["algorithm_choice"]).to_numpy()[happened]
         clear = algorithm["margin"].to_numpy()[happened] > NEAR_TIE * unit
@@ -53,10 +54,8 @@ def judge(
         facts["clear_choices_that_differ"] = int((clear & ~same).sum())
 
     if steps:
-        facts |= {
-            "step_error": steps.error,
-            "swapped_subjects": _count_swapped(circuit, algorithm, unit),
-        }
+        facts["step_error"] = steps.error
+        facts["swapped_subjects"] = _count_swapped(circuit, algorithm, unit)
     if steps and not is_exact(experiment.circuit):
         faults = _faults_beyond_noise(experiment, steps, algorithm, facts)
     else:
@@ -76,18 +75,22 @@ def judge(
         faults = {
             name: f"its {name} differs" for name, agreement in agrees.items() if not agreement
         }
-    verdict = _in_words(experiment, circuit, facts, faults)
-    return facts | {"passed": int(not faults), "failed": ", ".join(faults), "verdict": verdict}
+    verdict, failed = _in_words(experiment, circuit, faults), list(faults)
+    if not is_exact(experiment.circuit):
+        has_failed = drift["strayed"].mean() >= 0.5
+        failed += ["drift"] if has_failed else []
+        account = drift_in_words(drift)
+        verdict = f"{account} {verdict}" if drift["strayed"].any() else f"{verdict} {account}"
+        verdict = f"The runs do not agree. {verdict}" if has_failed else verdict
+    return facts | {"passed": int(not failed), "failed": ", ".join(failed), "verdict": verdict}
 
 
-def _in_words(
-    experiment: Experiment, circuit: xr.Dataset, facts: Facts, faults: dict[str, str]
-) -> str:
+def _in_words(experiment: Experiment, circuit: xr.Dataset, faults: dict[str, str]) -> str:
     is_ideal = isinstance(experiment.circuit, Circuit)
     # An intact ideal circuit checks each trial against Bayes' rule, so the rest is the rule's.
     is_audited = is_ideal and not is_damaged(experiment.circuit, experiment.interventions)
     if faults and is_audited and "out_of_range" not in circuit.attrs:
-        return _said(
+        return (
             "Every trial is within Circuit.tolerance, yet the engines differ in: "
             f"{', '.join(faults)}. Learning carries small errors on, and can magnify them. "
             "Lengthen Circuit.stimulus, hold and settle, or use a smaller alpha."
@@ -96,22 +99,7 @@ def _in_words(
         return f"The circuit is at fault: {'; '.join(faults.values())}."
     if is_exact(experiment.circuit):
         return "The circuit agrees with the algorithm on every trial."
-    near = "Each of the circuit's steps is as near to the algorithm's as its noise allows."
-    if swapped := facts["swapped_subjects"]:
-        return _said(
-            f"{near} In {swapped} of {experiment.subjects} subjects the engines end with the "
-            "values of some states swapped, which is the algorithm magnifying that noise, and no "
-            "fault of the circuit."
-        )
-    if facts["mean_posterior_error"] > 2 * facts["step_error"]:
-        return f"{near} The engines drift further apart only as the algorithm magnifies that noise."
-    return near
-
-
-def _said(notice: str) -> str:
-    """`passed` alone would mislead here."""
-    logging.getLogger("pwrl").warning(notice)
-    return notice
+    return "Each of the circuit's steps is as near to the algorithm's as its noise allows."
 
 
 def _count_swapped(circuit: xr.Dataset, algorithm: xr.Dataset, unit: float) -> int:
@@ -171,19 +159,25 @@ def _is_near(own: Any, other: Any, bound: float) -> bool:
 
 
 def _faulty_choices(experiment: Experiment, steps: Steps, beta: float) -> dict[str, str]:
-    faults = {}
-    own, other = (steps.exact[x].to_numpy()[steps.happened] for x in ("forgone", "own_forgone"))
+    faults, choice = {}, steps.circuit["choice"].to_numpy()
+    acts = steps.happened & (choice >= 0)
+    if (responses := acts.sum() / steps.happened.sum()) < _LEAST_RESPONSES:
+        faults["responded"] = f"it responds in time on only {responses:.0%} of trials"
+    if not acts.any():
+        return faults
+    own, other = (steps.exact[x].to_numpy()[acts] for x in ("forgone", "own_forgone"))
     if isinstance(experiment.policy, Softmax):
         if not _is_near(own == 0, other == 0, _SHARE):
             shares = f"{np.mean(own == 0):.0%} of trials, and softmax on {np.mean(other == 0):.0%}"
             faults["choice"] = f"it takes the best action on {shares}"
-    # The loop has a softmax of its own, which gives up less than this.
-    elif not own.mean() - other.mean() <= np.log(experiment.task.shape[2]) / beta:
+        return faults
+    # Between close values the loop has a softmax of its own, which gives up less than this.
+    if not own.mean() - other.mean() <= np.log(experiment.task.shape[2]) / beta:
         faults["choice"] = "its choices give up more value than the policy's"
-    if "responded" in steps.circuit:
-        responses = steps.circuit["responded"].to_numpy()[steps.happened].mean()
-        if responses < _LEAST_RESPONSES:
-            faults["responded"] = f"it responds in time on only {responses:.0%} of trials"
+    explores = acts & np.isinf(steps.exact["margin"].to_numpy())
+    follows = (choice == steps.exact["algorithm_choice"].to_numpy())[explores]
+    if explores.any() and not _is_near(follows, 1, _SHARE):
+        faults["choice"] = "it does not explore when the policy does"
     return faults
 
 
@@ -198,26 +192,3 @@ def _faulty_decisions(circuit: xr.Dataset, algorithm: xr.Dataset) -> dict[str, s
             f"it decides in {times[0].mean():.0f} ms, and the algorithm in {times[1].mean():.0f}"
         )
     return faults
-
-
-def _typical_errors(experiment: Experiment, circuit: xr.Dataset, algorithm: xr.Dataset) -> Facts:
-    """Medians over subjects: the mean total variation of the posterior, and the RMS error of Q.
-
-    In a world, a value counts from the first time that its action is taken in its state.
-    """
-    measures = []
-    for subject in circuit["subject"].to_numpy():
-        real = circuit["choice"].to_numpy()[subject] >= 0
-        posterior, q = (
-            (circuit[name].to_numpy()[subject] - algorithm[name].to_numpy()[subject])[real]
-            for name in ("posterior", "q")
-        )
-        if experiment.traits.world:
-            moves = (circuit[name].to_numpy()[subject][real] for name in ("cell", "choice"))
-            visits = np.zeros(q.shape, bool)
-            visits[np.arange(len(q)), *moves] = True
-            q = q[np.logical_or.accumulate(visits)]
-        measures.append((np.abs(posterior).sum(-1).mean() / 2, np.sqrt(np.mean(q**2))))
-    return dict(
-        zip(("mean_posterior_error", "rms_q_error"), np.median(measures, 0).tolist(), strict=True)
-    )

@@ -12,7 +12,7 @@ from pwrl.experiments.scorecard import published as data
 from pwrl.experiments.scorecard.disease import known_pairs, rhythm, selection, times
 from pwrl.experiments.scorecard.dopamine import confidence, hidden_blocks, reward_sizes
 from pwrl.experiments.scorecard.dots import random_dots
-from pwrl.experiments.scorecard.finding import Finding, jackknife
+from pwrl.experiments.scorecard.finding import Finding, jackknife, least_sure
 from pwrl.experiments.scorecard.lab import NUCLEI
 from pwrl.experiments.scorecard.nuclei import resting
 
@@ -206,22 +206,22 @@ def _dopamine() -> Iterator[Finding]:
     yield blocks(
         "a hidden block's first response rises with size",
         hidden_blocks,
-        lambda x: jackknife(lambda y: y.diff("size").min(), x["response"].sel(place=1)),
+        lambda x: least_sure(x["response"].sel(place=1).diff("size")),
         0,
         unit="Hz (least step)",
     )
     yield blocks(
         "its second response zigzags",
         hidden_blocks,
-        lambda x: jackknife(_zigzag, x["response"].sel(place=2)),
+        lambda x: least_sure(_zigzag(x["response"].sel(place=2))),
         0,
         unit="Hz (least step)",
     )
 
 
-def _zigzag(response: xr.DataArray) -> float:
+def _zigzag(response: xr.DataArray) -> xr.DataArray:
     """Up within the small block's sizes, down to the large block's, and up within those."""
-    return min(np.diff(response.sel(size=[1, 4, 6, 10])) * [1, -1, 1])
+    return response.sel(size=[1, 4, 6, 10]).diff("size") * xr.DataArray([1, -1, 1], dims="size")
 
 
 def _decisions() -> Iterator[Finding]:

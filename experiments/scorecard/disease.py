@@ -24,14 +24,11 @@ _SETTLING = 200  # ms from the start of a choice
 def known_pairs(lab: Lab, condition: str, trials: int = 210) -> xr.Dataset:
     """Each pair of symbols is a certain state, whose values are known and get no feedback.
 
-    Disease strikes on the first trial, and homeostasis has done its part by the last third. A
-    circuit that runs freely gives just its rates.
+    A circuit that runs freely gives just its rates.
     """
     names = {x: lab.population(x) for x in filter(lab.has, PARKINSONIAN)}
-    # At most a millisecond apart, or the harmonics of stimulation would fold into the beta band.
-    interval = lab.circuit.dt * max(1, int(1 / lab.circuit.dt))
     last = [0] if lab.runs_freely else list(range(trials - 6, trials))
-    record = Recording(last, list(names.values()), interval) if names else None
+    record = Recording(last, list(names.values())) if names else None
     if lab.runs_freely:
         result = lab.run(lab.idle_task, None, condition, record=record)
         return _rates(result.isel(time=slice(result.sizes["time"] // 2, None)), names)
@@ -54,7 +51,7 @@ def known_pairs(lab: Lab, condition: str, trials: int = 210) -> xr.Dataset:
     return _rates(result.sel(time=slice(start + _SETTLING, end - 1)), names).assign(
         course=course,
         time=course.where(is_late).mean("trial"),
-        accuracy=(result["choice"] == 0).where(is_late).mean("trial"),
+        accuracy=(result["choice"] == 0).where(is_late & (result["choice"] >= 0)).mean("trial"),
     )
 
 
@@ -106,7 +103,13 @@ def selection(lab: Lab, condition: str, rounds: int = 60) -> xr.Dataset:
     )
     result = lab.run(task, Learner(alpha=0.1), condition, policy=POLICY, keep=())
     correct = xr.where(result["label"] == tests[0], result["choice"] == 0, result["choice"] != 1)
-    accuracy = correct.groupby("label").mean().sel(label=tests).rename(label="test")
+    accuracy = (
+        correct.where(result["choice"] >= 0)
+        .groupby("label")
+        .mean()
+        .sel(label=tests)
+        .rename(label="test")
+    )
     return xr.Dataset(
         {"accuracy": accuracy, "value": result["final_q"].squeeze("state", drop=True)}
     )

@@ -75,3 +75,13 @@ def jackknife(statistic: Callable[[Any], Any], by_subject: Any) -> np.ndarray:
     n = by_subject.sizes["subject"]
     others = [statistic(by_subject.drop_isel(subject=x).mean("subject")) for x in range(n)]
     return n * float(statistic(by_subject.mean("subject"))) - (n - 1) * np.array(others, float)
+
+
+def least_sure(steps: xr.DataArray) -> xr.DataArray:
+    """Each subject's value of the step whose interval reaches lowest.
+
+    All steps are reliably above 0 if that one is. The jackknife would not do, as a minimum has a
+    corner where two steps are alike.
+    """
+    found = mean_with_margin(steps, "subject", "mean")
+    return steps.isel(size=int(np.argmin((found["mean"] - found["mean_margin"].fillna(0)).data)))

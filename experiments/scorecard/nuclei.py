@@ -14,7 +14,7 @@ _PALLIDUM = {"gp": ("gp", "arkypallidal"), "output": ("output",)}
 
 
 def resting(lab: Lab, nucleus: str | None = None, blocked: tuple[str, ...] = ()) -> xr.Dataset:
-    """Each subject's rates late in the first phase, before homeostasis can answer a block.
+    """Each subject's rates late in the first phase.
 
     The projections to `nucleus` whose effect, "excites" or "inhibits", is `blocked` are cut.
     """

@@ -51,7 +51,14 @@ def prepare(experiment: Experiment, booked: np.ndarray, watched: int) -> tuple[A
     return World._make([*tables.values(), booked, task.episodes, watched]), learner, memory, tally
 
 
-@njit(cache=True)
+def _compiled(function: Any) -> Any:
+    try:
+        return njit(cache=True)(function)
+    except RuntimeError:  # numba found no folder in which it may keep the code
+        return njit(function)
+
+
+@_compiled
 def walk(world: Any, learner: Any, memory: Any, tally: Any, draws: Any) -> bool:
     """Make a move for each of the draws, and say whether the last episode has ended."""
     cell, episode, moves = memory.place

@@ -130,8 +130,10 @@ _MECHANISMS = {
     "ideal": Circuit(),
     "physiological": PhysiologicalCircuit(),
     "no misfit feedback": PhysiologicalCircuit(misfit_feedback=1e-9),
-    "no slope homeostasis": PhysiologicalCircuit(slope_homeostasis=False),
-    "loud striatum": PhysiologicalCircuit(quiet_striatum=False),
+    "no slope homeostasis": PhysiologicalCircuit(changes={"probing.expression": "0"}),
+    "loud striatum": PhysiologicalCircuit(
+        changes={"striatum_per_nat": 2.5, "striatum.neurons": PhysiologicalCircuit.neurons}
+    ),
 }
 _USUAL = {"states": 8, "spacing": 2.0, "rho": 0.8}
 

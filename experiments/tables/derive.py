@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pwrl.circuit.description.expressions import parse
 from pwrl.errors import InputError
 from pwrl.experiments.tables.sheet import MISSING, Sheet, composed
 
@@ -45,7 +46,7 @@ class Formula:
         self.name, self._quoted = name.strip(), list[str]()
         expression = re.sub(_TOKENS, self._stand_in, composed(expression))
         try:
-            self._tree = ast.parse(expression.strip()[: _LONGEST + 1], mode="eval").body
+            self._tree = parse(expression.strip()[: _LONGEST + 1])
             nodes = list(ast.walk(self._tree))
         except (SyntaxError, ValueError):
             nodes = []

@@ -153,20 +153,26 @@ def begin(world: WorldTables, draw: np.ndarray) -> tuple[np.ndarray, np.ndarray,
 def move(
     world: WorldTables, cell: np.ndarray, belief: np.ndarray, action: np.ndarray, draws: Arrays
 ) -> Arrays:
-    """One move of each subject: the state reached, the reward, the cue and the new belief."""
+    """One move of each subject: the state reached, the reward, the cue and the new belief.
+
+    The action -1 is no response, after which nothing moves, and nothing is paid or seen.
+    """
+    acts, action = action >= 0, np.maximum(action, 0)
     outcome = (cell, action, _entry(world.move_bounds[cell, action], draws["move_draw"]))
-    reached = world.move_state[outcome]
+    reached = np.where(acts, world.move_state[outcome], cell)
     other = world.other_cue[reached, _entry(world.other_bounds[reached], draws["other_draw"])]
     cue = np.where(draws["cue_draw"] < world.usual_chance[reached], world.usual_cue[reached], other)
     terminated = world.terminal[reached]
     support = world.cue_likelihood[cue] * (world.terminal == terminated[:, None])
     if world.filters:
         support *= (belief @ world.transitions)[action, np.arange(len(action))]
+    support = np.where(acts[:, None], support, belief)
+    reward = world.reward_mean[outcome] + world.reward_sd[outcome] * draws["reward_draw"]
     return {
         "next_cell": reached,
-        "reward": world.reward_mean[outcome] + world.reward_sd[outcome] * draws["reward_draw"],
+        "reward": np.where(acts, reward, 0),
         "terminated": terminated,
-        "cue": cue,
+        "cue": np.where(acts, cue, -1),
         "next_prior": support / support.sum(-1, keepdims=True),
     }
 

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import softmax
 
 import pwrl
+from pwrl.figures import draw
 
 CIRCUIT = pwrl.PhysiologicalCircuit()
 
@@ -46,7 +47,9 @@ def test_it_agrees_with_pwrl_and_its_beliefs_sum_to_one(n_states, gap, changes, 
 
 def test_each_mechanism_mends_its_own_fault():
     assert belief_sums(spaced(8, 2, misfit_feedback=1e-9))[1] < 0.8
-    assert spaced(8, 2, slope_homeostasis=False).step_error > 1.5 * spaced(8, 2).step_error
+    assert (
+        spaced(8, 2, changes={"probing.expression": "0"}).step_error > 1.5 * spaced(8, 2).step_error
+    )
 
 
 def choose(values, **changes):
@@ -94,28 +97,41 @@ def test_a_circuit_that_never_learns_fails_however_little_there_is_to_learn():
     assert abs(result.learning_gain) < 0.01
 
 
-def test_swapped_values_are_counted_and_are_no_fault(caplog):
+def test_subjects_who_stray_are_named():
     result = pwrl.compare(pwrl.Bandit(rho=0.6, trials=300), circuit=CIRCUIT, subjects=16)
-    order = np.sign(result.final_q.diff("state")).prod("engine")
-    assert result.swapped_subjects == (order < 0).sum() > 0
+    is_swapped = np.sign(result.final_q.diff("state")).prod("engine").squeeze() < 0
+    assert result.swapped_subjects == is_swapped.sum() > 0
+    apart = abs(result.final_q.diff("engine")).max(["engine", "state", "action"])
+    np.testing.assert_allclose(result.final_q_error, apart)
+    assert result.strayed[is_swapped].all()
+    named = ", ".join(map(str, np.flatnonzero(result.strayed)))
+    assert result.verdict.startswith(f"{result.strayed.sum().item()} of 16 subjects strayed")
+    assert f"({named})" in result.verdict
+    assert f"strayed: {named}." in " ".join(draw(result).get_supxlabel().split())
     assert result.passed
-    assert "no fault of the circuit" in caplog.text
+
+
+def test_a_persistent_belief_drifts_little_and_a_run_that_drifts_fails():
+    task = pwrl.Schedule(means=[[6, 2]] * 400, sd=10, rho=0.5, true_state=np.arange(400) // 100 % 2)
+    learner = pwrl.Learner(alpha=0, q0=(6, 2), persistence=0.99)
+    usual, noisy = (
+        pwrl.compare(task, learner, circuit=pwrl.PhysiologicalCircuit(**x), subjects=16)
+        for x in ({}, {"neurons": 200})
+    )
+    assert (usual.mean_posterior_error < 0.08, usual.passed) == (True, True)
+    assert (noisy.mean_posterior_error > 0.15, noisy.failed) == (True, "drift")
+    assert noisy.verdict.startswith("The runs do not agree.")
 
 
 @pytest.mark.parametrize(
     ("task", "options", "notice"),
     [
-        (pwrl.Bandit(means=(502, 500)), {}, "Subtract a constant"),
+        (pwrl.Bandit(means=(502, 500)), {}, ""),
         (pwrl.Bandit(sd=0.1), {}, "task's likelihoods"),
         (
-            pwrl.Bandit(means=[[1002, 1000]]),
+            pwrl.Bandit(means=[[1000, 0]]),
             {"policy": pwrl.Softmax(1)},
             "raise PhysiologicalCircuit.neurons",
-        ),
-        (
-            pwrl.Bandit(means=[[1, 0]]),
-            {"interventions": [pwrl.Scale("action_stn", 0.2)]},
-            "freeze_homeostasis",
         ),
         (pwrl.Bandit(means=range(0, 16, 2)), {}, ""),
         (pwrl.Gridworld(), {}, ""),

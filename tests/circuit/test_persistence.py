@@ -171,7 +171,7 @@ def test_the_vta_reports_the_expected_value_and_then_the_error_and_teaches_nothi
     np.testing.assert_allclose(healthy, [[6 + 12.4 * 0.66] * 2, [0, 6 + 12.4 * 0.34]], atol=0.5)
     assert rates(0.8).max() < 0.25 * healthy.max()
     with_it, without = (
-        pwrl.simulate(task, circuit=replace(PHYSIOLOGICAL, vta=x)) for x in (True, False)
+        pwrl.simulate(task, circuit=x) for x in (PHYSIOLOGICAL, PHYSIOLOGICAL.remove("vta"))
     )
     np.testing.assert_allclose(with_it.q, without.q, atol=1e-9)
 

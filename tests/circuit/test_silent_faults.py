@@ -142,3 +142,37 @@ def test_a_read_out_whose_name_a_result_needs_is_refused_before_the_run(name, mo
 def test_what_the_task_gives_cannot_be_replaced():
     with pytest.raises(pwrl.InputError, match=r"^'chosen' comes from the task.{0,150}$"):
         pwrl.Circuit().replace(Latch("chosen", "1"))
+
+
+@pytest.mark.parametrize("test", ["a and b", "a or b", "not 0", "a > 0", "b - 2", "a ** 2 / 4"])
+def test_a_sign_or_a_stimulus_applies_to_a_whole_expression(test):
+    circuit = pwrl.circuit.CustomCircuit(dt=1).add(
+        pwrl.circuit.Parameter("a", 2),
+        pwrl.circuit.Parameter("b", 3),
+        pwrl.circuit.Population("source", 2, test, channels=1),
+        pwrl.circuit.Population("target", 2, "20 + input", channels=1),
+        pwrl.circuit.inhibits("source", "target", test),
+    )
+    light = [pwrl.Stimulate("source", 9)]
+    result = pwrl.simulate(pwrl.FreeRun(100), circuit=circuit, interventions=light).sel(time=90)
+    assert (result.source_rate.item(), result.target_rate.item()) == pytest.approx((10, 10))
+
+
+def test_a_number_cannot_be_set_in_two_ways():
+    for twice in (
+        {"tau_gp": 25, "changes": {"gp.tau": 30}},
+        {"vigour": 0.3, "changes": {"vigour": 0.5}},
+        {"hold": 200, "changes": {"hold.duration": 100}},
+    ):
+        with pytest.raises(pwrl.InputError, match="set twice"):
+            pwrl.describe(pwrl.Bandit(means=[[1, 0]]), circuit=pwrl.PhysiologicalCircuit(**twice))
+    apart = pwrl.PhysiologicalCircuit(tau_stn=9, delays=2, changes={"stn->gp.delay": 3})
+    assert pwrl.describe(pwrl.Bandit(), circuit=apart)["stn->gp"].delay == 3
+
+
+def test_times_are_round_and_a_tiny_number_is_not_zero():
+    cell = pwrl.circuit.Population("cell", 1, "-log(1e-50 + 0 * x)", channels=1, transfer="x")
+    circuit = pwrl.circuit.CustomCircuit(dt=0.1, precision="single").add(cell)
+    result = pwrl.simulate(pwrl.FreeRun(30), circuit=circuit, record=pwrl.Recording(interval=0.1))
+    assert result.time.values.tolist() == [n / 10 for n in range(300)]
+    assert 80 < result.cell_rate.sel(time=29.3) < 116

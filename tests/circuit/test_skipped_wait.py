@@ -1,7 +1,5 @@
 """In a world the physiological circuit stands still from a response to the deadline."""
 
-from dataclasses import replace
-
 import numpy as np
 
 import pwrl
@@ -17,21 +15,15 @@ def walk(circuit=CIRCUIT, subjects=2, **options):
     return pwrl.simulate(WALK, circuit=circuit, subjects=subjects, **options)
 
 
-def test_nothing_changes_before_the_response_and_nothing_moves_after_it(caplog):
-    waited = walk(replace(CIRCUIT, skip_wait=False), record=FIRST_MOVE).isel(subject=0, trial=0)
-    assert "stand still" not in caplog.text
-    skipped = walk(record=FIRST_MOVE).isel(subject=0, trial=0)
-    assert "skip_wait=False" in caplog.text
-
-    assert (skipped.choice, skipped.reaction_time) == (waited.choice, waited.reaction_time)
+def test_nothing_moves_after_the_response(caplog):
+    result = walk(record=FIRST_MOVE).isel(subject=0, trial=0)
+    assert "stand still" in caplog.text
     onset = CIRCUIT.rest + CIRCUIT.stimulus
-    response = onset + float(skipped.reaction_time)
-    wait = {"time": slice(response + 2, onset + CIRCUIT.deadline - 1)}
+    response = onset + float(result.reaction_time)
     for name in (f"{x}_rate" for x in FIRST_MOVE.populations):
-        before = (x[name].sel(time=slice(response - 1)) for x in (skipped, waited))
-        np.testing.assert_allclose(*before, rtol=1e-3, atol=1e-3)
-        assert not skipped[name].sel(wait).diff("time").values.any()
-        assert waited[name].sel(wait).diff("time").values.any()
+        change = abs(result[name].diff("time"))
+        assert change.sel(time=slice(onset, response)).max() > 0.01
+        assert change.sel(time=slice(response + 4, onset + CIRCUIT.deadline - 3)).max() < 1e-9
 
 
 def test_a_subject_does_not_depend_on_when_the_program_may_jump_ahead(monkeypatch):
@@ -54,7 +46,5 @@ def test_the_methods_say_so_only_where_it_happens():
 
 
 def test_the_figure_of_the_activity_says_why_the_rates_are_flat():
-    for skips in (True, False):
-        result = walk(replace(CIRCUIT, skip_wait=skips), record=FIRST_MOVE)
-        note = " ".join(draw(result, "activity").get_supxlabel().split())
-        assert ("wait is not simulated" in note) == skips
+    note = " ".join(draw(walk(record=FIRST_MOVE), "activity").get_supxlabel().split())
+    assert "wait is not simulated" in note

@@ -1,6 +1,7 @@
 """Saved work is reused only if it is intact and still true, and padding is no data."""
 
 import importlib
+import subprocess
 import sys
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,7 +15,8 @@ from scipy.special import ndtri
 from scipy.stats import norm
 
 import pwrl
-from pwrl._fingerprint import fingerprint, is_users
+from pwrl._fingerprint import fingerprint
+from pwrl._own_code import is_users
 from pwrl.experiments.running import results
 from pwrl.figures import draw
 from pwrl.learners import add_reward_model
@@ -202,6 +204,21 @@ def test_a_fingerprint_ignores_numpys_global_generator_and_an_unassigned_variabl
     assert fingerprint(rule) == before
     later = 1
     assert fingerprint(rule) != before
+
+
+def test_a_fingerprint_of_a_script_is_the_same_in_each_run_until_a_file_beside_it_changes(tmp_path):
+    (tmp_path / "run.py").write_text(
+        "import dataclasses, pwrl\nfrom pwrl._fingerprint import fingerprint\n"
+        "@dataclasses.dataclass(frozen=True, kw_only=True)\nclass Own(pwrl.Bandit):\n"
+        "    def draw(self, *x):\n        import helper\n"
+        "print(fingerprint({'kind': Own}))"
+    )
+
+    def digest(helper):
+        (tmp_path / "helper.py").write_text(helper)
+        return subprocess.check_output([sys.executable, "run.py"], cwd=tmp_path)
+
+    assert digest("a = 1") == digest("a = 1") != digest("a = 2")
 
 
 def test_a_package_installed_for_one_user_is_not_their_own_code():

@@ -88,8 +88,6 @@ def test_a_subject_does_not_depend_on_how_the_run_is_organised(
 def test_an_intervention_acts_on_exactly_the_trials_that_it_names(circuit, random):
     """Nothing is learned here, so a trial should look like one of a run that has it throughout."""
     task, kinds = draw_schedule(random), draw_interventions(random, circuit)
-    if isinstance(circuit, pwrl.PhysiologicalCircuit):
-        circuit = replace(circuit, freeze_homeostasis=True)
 
     def rates(number, **when):
         # The others stay, on no trial, so that one build serves all.
@@ -130,3 +128,76 @@ def test_an_intervention_changes_no_trial_before_its_first(circuit, random):
     )
     assert_same(plain, changed, slice(first))
     assert abs(plain.q - changed.q)[:, first].max() > 1e-3
+
+
+def test_means_and_band_powers_do_not_depend_on_the_recordings_interval(random):
+    """The pulses' harmonics are far stronger than anything in the band."""
+    frequency, band = random.uniform(90, 180), (random.uniform(5, 12), random.uniform(20, 33))
+    changes = [pwrl.Depletion(0.8), pwrl.DeepBrainStimulation(0.9, rate=frequency)]
+    options = {"circuit": pwrl.PhysiologicalCircuit(warm_up=40), "interventions": changes}
+    found = []
+    for interval in (1, 2, 5, 10):
+        record = pwrl.Recording([1, 2], ["stn", "gp"], interval)
+        result = pwrl.simulate(pwrl.Bandit(trials=3), record=record, **options)
+        inner = result.sel(time=slice(100, 1399))
+        spectrum = pwrl.analyse(inner, "spectrum", band=band)
+        found.append([result.stn_rate.mean(), *spectrum.band_power.values])
+        assert result.stn_rate.min() >= 0
+    means, stn, gp = np.transpose(found)
+    np.testing.assert_allclose(means, means[0], rtol=0.01)
+    np.testing.assert_allclose(gp, gp[0], rtol=0.1)
+    # The STN's pulses have a power of thousands, of which a trace leaks in at the window's ends.
+    assert stn.max() < 1e-3 * 20**2 * 5
+    with pytest.raises(pwrl.InputError, match="resolve nothing above 33"):
+        pwrl.analyse(result, "spectrum", band=(13, 40))
+    with pytest.raises(pwrl.InputError, match="left out"):
+        pwrl.analyse(result.isel(time=slice(0, None, 2)), "spectrum", band=(2, 8))
+
+
+@both_circuits
+def test_an_offset_in_the_rewards_moves_the_values_and_nothing_else(circuit, random):
+    means, offset = np.array([[2.0, 0], [0, 2]]), 10 ** random.uniform(1, 4)
+    options = {"circuit": circuit, "policy": pwrl.Softmax(2), "subjects": 2}
+    for low in (0, -2):
+        plain, moved = (
+            pwrl.simulate(pwrl.Bandit(means=means + low + x, trials=TRIALS), **options)
+            for x in (0, -offset if low else offset)
+        )
+        np.testing.assert_array_equal(moved.choice, plain.choice)
+        np.testing.assert_allclose(moved.posterior, plain.posterior, atol=1e-3)
+        np.testing.assert_allclose(moved.q + (offset if low else -offset), plain.q, atol=2e-3)
+
+
+def test_an_intervention_has_the_same_effect_early_and_late(random):
+    factor, amplitude = random.uniform(0.6, 0.8), random.uniform(0.2, 0.4)
+    task, record = pwrl.Bandit(trials=200), pwrl.Recording([2, 3, 198, 199], "stn")
+
+    def effect(circuit, factor, amplitude):
+        changes = [pwrl.Scale("stn", factor), pwrl.Stimulate("stn", amplitude)]
+        result = pwrl.simulate(
+            task, circuit=circuit, interventions=changes, record=record, subjects=8
+        )
+        rest = result.stn_rate.sel(time=slice(150, 240)).mean(["subject", "time", "state"])
+        return rest.values.reshape(2, 2).mean(1) - 20
+
+    for doses in ((factor, 0), (1, amplitude)):
+        early, late = effect(pwrl.PhysiologicalCircuit(), *doses)
+        assert abs(early) > 1
+        assert late == pytest.approx(early, rel=0.2)
+    early, late = effect(pwrl.PhysiologicalCircuit(freeze_homeostasis=False), 1, amplitude)
+    assert abs(late) < 0.3 * abs(early)
+
+
+def test_the_parkinsonian_rhythm_does_not_depend_on_the_step(random):
+    task, loss = pwrl.Bandit(means=[[1, 1]], rho=1, trials=3), random.uniform(0.75, 0.9)
+    powers = []
+    for dt in (1, 0.25):
+        result = pwrl.simulate(
+            task,
+            circuit=pwrl.PhysiologicalCircuit(dt=dt, warm_up=40, neurons=0),
+            interventions=[pwrl.Depletion(loss)],
+            record=pwrl.Recording([2], "gp"),
+        )
+        powers.append(pwrl.analyse(result, "spectrum", phase="choice").band_power.item())
+    assert powers[0] == pytest.approx(powers[1], rel=0.05)
+    assert powers[1] > 10

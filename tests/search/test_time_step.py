@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.linalg import expm
+from scipy.optimize import brentq
 
 import pwrl
 from pwrl.circuit import (
@@ -130,3 +131,21 @@ def test_a_winner_that_silences_its_rivals_is_no_fault():
 def test_noise_that_would_depend_on_the_step_is_refused(part, dt, remedy):
     with pytest.raises(pwrl.InputError, match=remedy):
         replace(BARE, dt=dt).add(part)
+
+
+@pytest.mark.parametrize("n_cells", [1, 2])
+def test_a_delayed_loop_settles_below_its_critical_gain_and_swings_above_it(n_cells, random):
+    """A ring of leaky units turns by half a cycle where it is critical."""
+    taus, delay = random.uniform(4, 12, n_cells), int(random.integers(1, 6))
+    turn = brentq(lambda w: w * delay + np.arctan(w * taus).sum() - np.pi, 0, np.pi)
+    critical = np.hypot(1, turn * taus).prod()
+    parts = [
+        Population(x, tau, "100 + input", channels=1) for x, tau in zip(NAMES, taus, strict=False)
+    ]
+    parts += [Projection("a", "b")] if n_cells == 2 else []
+    parts[0] = replace(parts[0], drive="10000 + input")
+    for share in (0.92, 1.12):
+        back = Projection(NAMES[n_cells - 1], "a", -share * critical, delay=delay)
+        result = pwrl.simulate(pwrl.FreeRun(4000), circuit=CustomCircuit().add(*parts, back))
+        swing = np.ptp(result.a_rate.sel(time=slice(3800, 3990)).values)
+        assert swing < 1e-3 if share < 1 else swing > 0.01

@@ -56,7 +56,9 @@ void advance(int64_t steps)
     {% for line in lines.values() %}
     const int size{{loop.index}} = {{whole(line.size)}};
     int head{{loop.index}} = {{whole(line.head)}};
-    int past{{loop.index}} = (head{{loop.index}} + size{{loop.index}} - {{whole(line.steps)}}) % size{{loop.index}};
+    const int back{{loop.index}} = std::max<int>({{whole(line.steps)}}, 1);
+    int past{{loop.index}} = (head{{loop.index}} + size{{loop.index}} - back{{loop.index}}) % size{{loop.index}};
+    const {{type_of(line.ring)}} share{{loop.index}} = back{{loop.index}} - {{array(line.steps)}}[0] + {{array(line.ahead)}}[0];
     {% endfor %}
     while (steps--) {
         {% if timer %}
@@ -77,8 +79,12 @@ void advance(int64_t steps)
         past{{loop.index}} = past{{loop.index}} + 1 < size{{loop.index}} ? past{{loop.index}} + 1 : 0;
         for (int unit = 0; unit < {{lengths[name]}}; unit++)
             {{array(line.ring)}}[head{{loop.index}} * {{lengths[name]}} + unit] = {{array(line.source)}}[unit];
-        // Within the step, what arrives is read straight from the ring.
-        const auto *{{array(name)}} = {{array(line.ring)}} + past{{loop.index}} * {{lengths[name]}};
+        {
+            const auto *older = {{array(line.ring)}} + past{{loop.index}} * {{lengths[name]}};
+            const auto *newer = {{array(line.ring)}} + (past{{loop.index}} + 1 < size{{loop.index}} ? past{{loop.index}} + 1 : 0) * {{lengths[name]}};
+            for (int unit = 0; unit < {{lengths[name]}}; unit++)
+                {{array(name)}}[unit] = (1 - share{{loop.index}}) * older[unit] + share{{loop.index}} * newer[unit];
+        }
         {% endfor %}
         {% for block in loops.stepping %}
         {{run(block)|indent(8)}}
@@ -86,7 +92,6 @@ void advance(int64_t steps)
     }
     {% for name, line in lines.items() %}
     {{array(line.head)}}[0] = head{{loop.index}};
-    std::memcpy({{array(name)}}, {{array(line.ring)}} + past{{loop.index}} * {{lengths[name]}}, {{lengths[name]}} * sizeof *{{array(name)}});
     {% endfor %}
 }
 #else

@@ -7,7 +7,7 @@ CHECKS = (
         "runaway",
         "belief_sum > 5",
         "the loop ran away, so the beliefs summed to over 5",
-        "Restore the STN, or give homeostasis time to act.",
+        "Restore the STN.",
     ),
     Latch("held", "belief / certainty", "reward"),
     Check(
@@ -21,7 +21,7 @@ CHECKS = (
         "saturated",
         "striosome > 0.95 * ceiling or maximum(stn, output) > 0.95 * ceiling",
         "a nucleus was at its ceiling",
-        "Raise PhysiologicalCircuit.ceiling, or use rewards nearer to 0.",
+        "Raise PhysiologicalCircuit.ceiling.",
         at="reward",
     ),
     Check(

@@ -62,10 +62,15 @@ VALUE_PATHWAY = (
 RACE = (
     Latch("n_offered", "maximum(total(offered), 1)"),
     Latch("on_offer", "where(offered, log(n_actions / n_offered), -c1)"),
+    Latch(
+        "wanted",
+        "offered and policy_perturbation < 1e299",
+        note="when epsilon-greedy explores, only the action that it has drawn",
+    ),
     Define("deliberating", "choice_on * (responded_for == 0)"),
     Define(
         "action_cortex_input",
-        "deliberating * (pull + urge + loop_lag * sqrt(race_variance / 1000) * xi)"
+        "deliberating * (pull + urge + action_loop_lag * sqrt(race_variance / 1000) * xi)"
         " + (1 - deliberating) * clamp_gain * (where(rest_on, action_probe, on_offer) - x)",
     ),
     # As the deadline nears, the noise and the gain grow alike. That quickens the race, and leaves
@@ -96,10 +101,10 @@ RACE = (
     Parameter("lead_by_noise", 0.61, unit="sqrt(s)", source=_FITTED),
     Define(
         "value_gain",
-        "softmax_beta * race_variance / 1000 / where(fair_race, true_lead, action_bound)",
+        "softmax_beta * race_variance / 1000 / true_lead",
     ),
-    Define("lead", "loop_lag * value_gain * (worth - best_worth)"),
-    Define("pull", "where(offered, maximum(lead, -strongest_pull), -strongest_pull)", unit="nat"),
+    Define("lead", "action_loop_lag * value_gain * (worth - best_worth)"),
+    Define("pull", "where(wanted, maximum(lead, -strongest_pull), -strongest_pull)", unit="nat"),
     Parameter("strongest_pull", 10, unit="nat", note="the most input against an action"),
     # A good offer still excites all channels a little. The STN holds that back, if it is whole.
     Define(
@@ -108,7 +113,7 @@ RACE = (
     ),
     # Feedforward inhibition by the best action keeps the loop's level apart from the values' own.
     # It is slow, as the best of several noisy rates would be too high.
-    Define("best_worth", "greatest(where(offered, steady_worth, -infinity))"),
+    Define("best_worth", "greatest(where(wanted, steady_worth, -infinity))"),
     Trace("steady_worth", "(input - steady_worth) / tau_worth", channels="action"),
     Parameter("tau_worth", 40, unit="ms"),
     excites("value_thalamus", "steady_worth", "largest_value / pallidal_rate"),
@@ -119,18 +124,23 @@ RESPONSE = (
     cells("motor", 80, "choice_on * input", channels="action"),
     excites("action_belief", "motor"),
     # The winner must lead its average rival by the same odds, however many those are.
-    Define("rivals", "where(fair_race, maximum(n_offered - 1, 1), 1)"),
+    Define("rivals", "maximum(n_offered - 1, 1)"),
     Latch("winning_share", "motor_threshold / (motor_threshold + (1 - motor_threshold) * rivals)"),
+    # Overactive output nuclei weaken all actions. As time passes, the winner need only lead.
+    Define("lacking_drive", "minimum(rectify(certainty - total(motor)), 0.6 * certainty)"),
+    Define("full_drive", "certainty - minimum(1.5 * lateness, 1) * lacking_drive", unit="Hz"),
     Trace(
         "responded_for",
-        "choice_on * (responded_for > 0 or greatest(motor) > winning_share * certainty)",
+        "choice_on * (responded_for > 0 or greatest(motor) > winning_share * full_drive)",
         channels=1,
     ),
     Trace("winner", "deliberating * (motor - winner) / dt", channels="action"),
     Readout("responded", "responded_for > 0", "hold"),
     Readout("reaction_time", "choice_duration - responded_for", "hold"),
     Define("contender", "where(offered, winner, -infinity)"),
-    Readout("action", "argmax(contender >= greatest(contender) - tie)", "hold"),
+    Readout(
+        "action", "where(responded, argmax(contender >= greatest(contender) - tie), -1)", "hold"
+    ),
 )
 
 # A walk has thousands of moves, and most of each one would be spent waiting for the deadline.

@@ -1,6 +1,6 @@
 """The physiological circuit's fields and its trial, and which tables a task needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -16,7 +16,6 @@ from pwrl.circuit.description.parts import (
     Population,
     Projection,
 )
-from pwrl.circuit.interventions import BaseIntervention
 from pwrl.circuit.models import pieces
 from pwrl.circuit.models.base import BaseCircuit, precision_field
 from pwrl.circuit.models.physiological import (
@@ -37,7 +36,6 @@ from pwrl.errors import InputError
 # A macaque has 185 striatal projection neurons for each cell of its GPi. We give the striosome 15%
 # of them, and each value pathway the same.
 _STRIATAL_CELLS = {"striatum": 185, "striosome": 28, "direct": 28, "indirect": 28}
-_LOUD_STRIATUM = 2.5  # Hz for each nat
 _DELIBERATION = 100.0  # ms for the last evidence to pass round the loop
 _PHASES = ("rest", "stimulus", "deadline", "hold", "reward", "latency", "burst", "plasticity")
 
@@ -54,7 +52,7 @@ class PhysiologicalCircuit(BaseCircuit):
     set through `changes`, and `pwrl.equations` lists them all.
     """
 
-    dt: float = about(number(1.0, 0.001, 5), "the step of Euler's method", "ms")
+    dt: float = about(number(1.0, 0.001, 5), "the time step", "ms")
     check_range: bool = about(flag(False), "whether a trial that is out of range stops the run")
 
     precision: str = precision_field("single")
@@ -69,15 +67,17 @@ class PhysiologicalCircuit(BaseCircuit):
     warm_up: int = about(
         number(300, 0, 100_000, whole=True), "the number of rests before the first trial"
     )
-    freeze_homeostasis: bool = about(flag(False), "whether homeostasis ends with the warm-up")
-    slope_homeostasis: bool = about(
-        flag(True), "whether units also correct their gains, in the warm-up"
+    freeze_homeostasis: bool = about(
+        flag(True), "whether homeostasis ends with the warm-up; if not, it makes up for a lesion"
     )
     misfit_feedback: float = about(
         number(0.5, 0, 2), "the share of the reward's expected inhibition that the cortex gets back"
     )
-    quiet_striatum: bool = about(flag(True), "whether the striatum has many cells at low rates")
-    tau_cortex: float = about(number(250.0, 25), "the time constant of the cortex", "ms")
+    tau_cortex: float = about(
+        number(250.0, 25),
+        "the time constant of the cortex; for states, 8 times that if the belief persists",
+        "ms",
+    )
 
     tau_stn: float = about(number(12.8, above=0), "the time constant of the STN", "ms", "fitted")
     tau_gp: float = about(number(20.0, above=0), "the time constant of the GPe", "ms", "fitted")
@@ -85,7 +85,6 @@ class PhysiologicalCircuit(BaseCircuit):
     dopamine_gain: float = about(
         number(3.0, above=0), "dopamine's burst for a prediction error of ordinary size", "Hz"
     )
-    vta: bool = about(flag(True), "whether to simulate the pooled dopamine cells, for recordings")
     vta_gain: float = about(
         number(12.4, 0), "the pooled cells' response to the task's largest value", "Hz", "fitted"
     )
@@ -107,10 +106,6 @@ class PhysiologicalCircuit(BaseCircuit):
         number(0.15, 0), "how much the offer's value disinhibits all actions", "nat", "fitted"
     )
     haste: float = about(number(7.0, 0), "how much the race quickens toward the deadline")
-    fair_race: bool = about(flag(True), "whether threshold and gain suit the number of actions")
-    skip_wait: bool = about(
-        flag(True), "whether, in a world, the circuit stands still from a response to the deadline"
-    )
 
     rest: float = _lasts(250.0, "the cortex is clamped to a uniform belief", low=100)
     stimulus: float = _lasts(250.0, "the cortex is clamped to the prior")
@@ -122,6 +117,7 @@ class PhysiologicalCircuit(BaseCircuit):
     plasticity: float = _lasts(250.0, "the synapses stay sensitive after the burst", low=0)
 
     _is_exact: ClassVar[bool] = False
+    _general_fields: ClassVar[tuple[str, ...]] = ("dt", "delays", "neurons", "mismatch")
 
     def _check(self) -> None:
         for phase in _PHASES:
@@ -130,12 +126,13 @@ class PhysiologicalCircuit(BaseCircuit):
             raise InputError("PhysiologicalCircuit.neurons must be at least 1, or 0 for no noise.")
 
     def _parts(self, setting: Setting, intact: bool) -> Iterator[Part]:
-        return (pieces.with_source(self._realise(part)) for part in self._model(setting))
+        return (pieces.with_source(self._realise(part, setting)) for part in self._model(setting))
 
     def _model(self, setting: Setting) -> Iterator[Part]:
         yield from self._trial(setting)
         yield from self._parameters("ceiling", "homeostasis", "dopamine_tonic", "dopamine_gain")
-        yield from self._parameters("d2_gain", "coupling_gain", "slope_homeostasis")
+        yield from self._parameters("d2_gain", "coupling_gain")
+        yield Parameter("slowness", _slowness(setting), note="the factor on the cortex's tau")
         yield from (*_scales(setting), *pieces.rule_switches(setting))
         yield from pieces.first_belief(
             setting, "learning_on", "burst_duration + plasticity_duration"
@@ -147,9 +144,9 @@ class PhysiologicalCircuit(BaseCircuit):
         yield from (*perception.SENSATION, *loop.LOOP, *loop.CONSTANTS)
         if setting.chooses:
             yield from self._parameters("action_noise", "motor_threshold", "urgency", "vigour")
-            yield from self._parameters("haste", "fair_race")
+            yield from self._parameters("haste")
             yield from CHOOSING
-        if self.skip_wait and setting.world and setting.chooses:
+        if setting.world and setting.chooses:
             yield from (SKIPPED_WAIT, learning.AFTER_CHOICE)
         else:
             yield learning.THROUGH_CHOICE
@@ -160,11 +157,15 @@ class PhysiologicalCircuit(BaseCircuit):
             else learning.REWARD
         )
         yield from learning.EXPECTED_VARIANCE if setting.learns_variance else ()
-        yield Latch("surprise", surprise(setting, "outcome"), "reward")
+        yield Latch(
+            "surprise",
+            surprise(setting, "(value_origin + outcome)", "(value_origin + expected)"),
+            "reward",
+        )
         yield from (*learning.LIKELIHOOD, *learning.DOPAMINE, *learning.ELIGIBILITY, *learning.TONE)
         yield pieces.prediction(setting)
         yield from learning.BY_PRIOR if setting.has_one_error else learning.BY_BELIEF
-        if self.vta and "striosome" not in self.removed:
+        if "striosome" not in self.removed:
             yield from self._parameters("vta_gain")
             yield from (*vta.VTA, *(vta.SEVERAL_ACTIONS if setting.chooses else vta.ONE_ACTION))
         if self.misfit_feedback:
@@ -189,15 +190,14 @@ class PhysiologicalCircuit(BaseCircuit):
         yield Parameter("frozen", float(self.freeze_homeostasis), note="1 ends homeostasis")
         yield from homeostasis.SCHEDULE
 
-    def _realise(self, part: Any) -> Part:
+    def _realise(self, part: Any, setting: Setting) -> Part:
         """Give a part of the tables what the fields say of all of its kind."""
         if isinstance(part, Population):
             nucleus = part.name.removeprefix("action_")
             tau = max(getattr(self, f"tau_{nucleus}", part.tau), self.dt)
-            cells = _STRIATAL_CELLS.get(nucleus, 1) if self.quiet_striatum else 1
+            tau *= _slowness(setting) if part.name == "cortex" else 1
+            cells = _STRIATAL_CELLS.get(nucleus, 1)
             return replace(part, tau=tau, neurons=cells * self.neurons or None)
-        if part.name == "striatum_per_nat" and not self.quiet_striatum:
-            return replace(part, value=_LOUD_STRIATUM, source=None)
         if isinstance(part, Projection) and part.delay is not None:
             is_conduction = part.name != "late_value"
             return replace(part, delay=self._whole_steps(part.delay * self.delays**is_conduction))
@@ -209,20 +209,23 @@ class PhysiologicalCircuit(BaseCircuit):
         return self.dt * round(ms / self.dt)
 
     def _finish(self, d: Description) -> Description:
-        return pieces.with_loop_lag(d)
+        d = pieces.with_loop_lag(d)
+        return pieces.with_loop_lag(d, "action_") if "action_cortex" in d.named else d
 
-    def _cautions(
-        self, d: Description, setting: Setting, interventions: Sequence[BaseIntervention]
-    ) -> Iterator[str]:
+    def _cautions(self, d: Description, setting: Setting) -> Iterator[str]:
         yield from resolution.blurs(d, self.neurons, setting)
-        if self.homeostasis and not self.freeze_homeostasis:
-            yield from resolution.compensations(d, interventions)
+
+
+def _slowness(setting: Setting) -> int:
+    """A belief that carries over gathers the noise of many trials, and a slow loop adds less."""
+    return 8 if setting.persists else 1
 
 
 def _scales(setting: Setting) -> Iterator[Part]:
     sizes = resolution.scales(setting)
     told: dict[str, Any] = {"unit": "reward", "source": pieces.TASK}
     yield Parameter("error_scale", sizes.error, note="an ordinary prediction error", **told)
+    yield Parameter("value_origin", sizes.origin, note="the value that has a rate of 0", **told)
     yield Parameter("largest_value", sizes.largest, **told)
     if setting.chooses:
         told = {"channels": ("subject",)[: np.ndim(sizes.beta)], "source": "the policy"}

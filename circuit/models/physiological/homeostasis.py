@@ -1,9 +1,10 @@
 """Homeostasis, which corrects for each unit what the errors in its weights would do.
 
 Late in each rest the cortex is clamped to a known belief, and each unit compares its rate with the
-one that this belief should give it. It moves its excitability a little by the shortfall. During
-the trials that belief is uniform. In the warm-up it is a probe, which favours the even and the odd
-channels by turns, so that a unit can correct its slope as well. The set points are exact.
+one that this belief should give it. It moves its excitability a little by the shortfall. In the
+warm-up that belief is a probe, which favours the even and the odd channels by turns, so that a unit
+can correct its slope as well. If homeostasis goes on in the trials, the belief is then uniform. The
+set points are exact.
 """
 
 from collections.abc import Iterator
@@ -59,15 +60,16 @@ HOMEOSTASIS = (
 
 # When it acts. Both loops share this.
 SCHEDULE = (
-    Parameter("tuning_window", 50, unit="ms", note="the end of each rest, in which it acts"),
+    Parameter("tuning_share", 0.4, note="the end of each rest, in which it acts"),
+    Define("tuning_window", "tuning_share * rest_duration", unit="ms"),
     Define("tuning_rate", "homeostasis / tuning_window", unit="1/ms"),
     Latch("tuning", "rest_on * tuning_rate * (warming_up or not frozen)", "each phase"),
     Define("tuning_onset", "rest_duration - tuning_window", unit="ms"),
-    Define("tuning_now", "tuning * (1 + youth) * (time >= tuning_onset)"),
+    Define("tuning_now", "tuning * where(warming_up, 1.3 * youth, 1) * (time >= tuning_onset)"),
     Define("tuning_in_health", "tuning_now * (surviving == 1)"),
     Trace("rests", "warming_up / rest_duration", channels=1, lasting=True),
-    Latch("probe_size", "warming_up * slope_homeostasis * (1 - 2 * (floor(rests + 0.5) % 2))"),
-    # A unit is most plastic in its first rests, so its slope averages the noise of all of them.
-    Latch("youth", "warming_up * slope_homeostasis * 60 / (rests + 20)"),
+    Latch("probe_size", "warming_up * (1 - 2 * (floor(rests + 0.5) % 2))"),
+    # A unit is most plastic in its first rests, so that it averages the noise of all of them.
+    Latch("youth", "warming_up * 60 / (rests + 20)"),
     Define("probing", "tuning * youth * (time >= tuning_onset)"),
 )

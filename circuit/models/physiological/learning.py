@@ -32,21 +32,23 @@ VALUES = (
     ),
     excites("striosome", "value"),
     Latch("expected", "total(chosen * value, action)", "reward"),
+    Latch("informed", "feedback * total(chosen)", "hold", note="no response has no outcome"),
 )
 THROUGH_CHOICE = Define(
     "before_reward", "(choice_on + hold_on) / (choice_duration + hold_duration)", unit="1/ms"
 )
 AFTER_CHOICE = Define("before_reward", "hold_on / hold_duration", unit="1/ms")
-REWARD = (Latch("outcome", "reward", "reward"),)
+REWARD = (Latch("outcome", "reward - value_origin", "reward"),)
 TD_TARGET = (
-    Latch("outcome", "reward + gamma * total(next_weight * greatest(value, action))", "reward"),
+    Define("prospect", "total(next_weight * (value_origin + greatest(value, action)))"),
+    Latch("outcome", "reward + gamma * prospect - value_origin", "reward"),
 )
 
 # A pulse inhibits each channel by how much worse than the best it explains the reward.
 LIKELIHOOD = (
     Latch("shut", "prior < exp(-c1) * greatest(prior) or competition * (1 - likeliest)", "reward"),
     Define("excess", "surprise - least(where(shut, infinity, surprise))", unit="nat"),
-    Latch("misfit", "listens * feedback * where(shut, worst, minimum(excess, worst))", "reward"),
+    Latch("misfit", "listens * informed * where(shut, worst, minimum(excess, worst))", "reward"),
     Parameter("worst", 10, unit="nat", note="the largest misfit"),
     cells("likelihood", 5, "reward_on * misfit + input", "likelihood_per_nat * x"),
     Parameter("likelihood_per_nat", 10, unit="Hz/nat"),
@@ -77,7 +79,7 @@ EXPECTED_MISFIT = (
 DOPAMINE = (
     Define("error", "outcome - prediction", unit="reward"),
     Define("felt_error", "burst_gain * rectify(error) - dip_gain * rectify(-error)", unit="reward"),
-    Define("phasic", "burst_on * feedback * dopamine_gain / error_scale * felt_error", unit="Hz"),
+    Define("phasic", "burst_on * informed * dopamine_gain / error_scale * felt_error", unit="Hz"),
     cells(
         "dopamine",
         5,
@@ -147,8 +149,8 @@ def _corticostriatal(name: str, update: str, start: str) -> Plasticity:
 # a share of the smaller, which keeps them bounded and leaves their difference alone.
 WEIGHTS = (
     Latch("decay", "chosen * posterior * minimum(direct_weight, indirect_weight)", "end"),
-    Define("first_direct_weight", "rectify(q0) + 0.1 * error_scale"),
-    Define("first_indirect_weight", "rectify(-q0) + 0.1 * error_scale"),
+    Define("first_direct_weight", "rectify(q0 - value_origin) + 0.1 * error_scale"),
+    Define("first_indirect_weight", "rectify(value_origin - q0) + 0.1 * error_scale"),
     _corticostriatal(
         "direct_weight",
         "direct_weight + learning_rate * (surviving * rectify(credit) - decay / 2)",
@@ -159,7 +161,7 @@ WEIGHTS = (
         "indirect_weight + learning_rate * (dip_effect * rectify(-credit) - decay / 2)",
         "first_indirect_weight",
     ),
-    _corticostriatal("q", "direct_weight - indirect_weight", "q0"),
+    _corticostriatal("q", "value_origin + direct_weight - indirect_weight", "q0"),
 )
 
 EXPECTED_VARIANCE = (Latch("expected_variance", "total(variance * chosen, action)", "reward"),)

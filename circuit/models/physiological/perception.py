@@ -27,7 +27,7 @@ SENSATION = (
     Projection("sensory", "cortex", "1 / sensory_per_nat", port="sensed", effect="inhibits"),
     Define(
         "cortex_input",
-        "clamp * clamp_gain * (sensory_slope * sensory_weight * (uniform - sensed) - x)",
+        "clamp * clamp_gain * slowness * (sensory_slope * sensory_weight * (uniform - sensed) - x)",
     ),
     Define("sensory_shortfall", "probe - (cortex - cortex_rest) / cortex_per_nat", unit="nat"),
     *slope("sensory"),

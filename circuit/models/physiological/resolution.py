@@ -1,7 +1,7 @@
 """How precise this circuit can be in a task, and what a user should know before running it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,6 @@ import numpy as np
 
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.internal import Pause
-from pwrl.circuit.description.parts import Projection
-from pwrl.circuit.interventions import BaseIntervention, Scale
 from pwrl.circuit.models.setting import Setting
 
 _GREED = 30.0  # beta under any policy but softmax, times the size of a prediction error
@@ -25,7 +23,8 @@ class Scales:
     spread: float  # of the rewards
     span: float  # of the values
     error: float
-    largest: float
+    origin: float  # from which values are counted
+    largest: float  # of the values so counted
     beta: Any
 
 
@@ -35,9 +34,12 @@ def scales(setting: Setting) -> Scales:
     spreads = {"bernoulli": 0, "poisson": math.sqrt(abs(high)), "exponential": high / 2}
     spread = spreads.get(learner["reward_model"], math.sqrt(learner["v0"]))
     error = max(spread, (high - low) / 4) or 1
-    largest = max(abs(low), abs(high), error)
+    # Values that all lie far from 0 would use only the top of a rate's range.
+    nearest = float(np.clip(0, low, high))
+    origin = nearest if abs(nearest) > 4 * error else 0.0
+    largest = max(abs(low - origin), abs(high - origin), error)
     beta = _GREED / error if setting.beta is None else setting.beta
-    return Scales(spread or error, high - low, error, largest, beta)
+    return Scales(spread or error, high - low, error, origin, largest, beta)
 
 
 @dataclass(frozen=True)
@@ -83,21 +85,8 @@ def blurs(d: Description, neurons: float, setting: Setting) -> Iterator[str]:
         blur["choices"] = np.median(setting.beta) * sizes.largest / math.sqrt(spikes)
     if (worst := max(blur.values())) > 1:
         yield (
-            f"The circuit reads values of up to {sizes.largest:g} too noisily for this task's "
-            f"{max(blur, key=blur.__getitem__)}. Subtract a constant from the rewards to bring "
-            "them near 0, or raise PhysiologicalCircuit.neurons to "
+            f"This task's values span {sizes.span:g}, and {neurons:,.0f} cells in a channel carry "
+            f"them too noisily for its {max(blur, key=blur.__getitem__)}. For less noise, raise "
+            "PhysiologicalCircuit.neurons to "
             f"{float(f'{1.1 * neurons * worst**2:.2g}'):,.0f}."
         )
-
-
-def compensations(d: Description, interventions: Sequence[BaseIntervention]) -> Iterator[str]:
-    for lesion in interventions:
-        if isinstance(lesion, Scale) and lesion.factor not in (0, 1):
-            part = d.named[lesion.target]
-            nucleus = part.target if isinstance(part, Projection) else part.name
-            if f"{nucleus}_excitability" in d.named:
-                yield (
-                    f"Homeostasis works against the change to {lesion.target}, and can undo it "
-                    "within some 100 trials. To keep the change, use "
-                    "PhysiologicalCircuit(freeze_homeostasis=True)."
-                )

@@ -35,7 +35,7 @@ VTA = (
         unit="ms",
     ),
     Define(
-        "tasting", "feedback * (time >= outcome_onset) * (time < outcome_onset + taste_duration)"
+        "tasting", "informed * (time >= outcome_onset) * (time < outcome_onset + taste_duration)"
     ),
     # It is filtered as the value is, so that an outcome that was awaited cancels from the start.
     Trace("taste", "(tasting * outcome / largest_value - taste) / 10", channels=1),

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from pwrl._fingerprint import users_fault
+from pwrl._own_code import users_fault
 from pwrl.cli import compare, equations, figures, runs, score, tables
 from pwrl.cli.interrupts import interruptible
 from pwrl.errors import PwrlError

@@ -139,7 +139,7 @@ def _run(task: str, stem: str, experiment: Experiment, folder: Path, workers: in
         f"{facts[posterior]:>11.1e}{facts[q]:>10.1e}{facts['step_error']:>10.1e}{seconds:>9.1f}  "
         f"{'yes' if facts['passed'] else 'NO: ' + facts['failed']}"
     )
-    if not facts["passed"]:
+    if not facts["passed"] or result["strayed"].any():
         print(f"  {facts['verdict']}")
     return facts
 
