@@ -29,6 +29,6 @@ circuit = CustomCircuit(dt=0.5).add(
 salience = np.repeat([[0, 0, 0], [0.4, 0, 0], [0.4, 0.6, 0]], 2000, axis=0)
 result = pwrl.simulate(pwrl.FreeRun(3000, inputs={"salience": salience}), circuit=circuit)
 
-output = result.output_rate.squeeze().sel(time=[998, 1998, 2998])
+output = result.output_rate.squeeze().sel(time=[990, 1990, 2990])
 print(output.to_pandas().round(3))
 assert list(output[1:].argmin("channel_3")) == [0, 1]

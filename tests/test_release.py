@@ -32,7 +32,7 @@ RUNS = _read("runs-1.json") | _read("runs-2.json") | _read("runs-3.json")
 CHANGED = {
     *("old_faults", "fair_race", "quiet_striatum", "skip_wait", "slope_homeostasis", "vta"),
     *("freeze_homeostasis", "tau_stn", "tau_gp", "d2_gain", "coupling_gain", "precision"),
-    *(("pwrl.fit", "reward_model"), ("pwrl.Stimulate", "trials"), "capture"),
+    *(("pwrl.fit", "reward_model"), ("pwrl.Stimulate", "trials"), "capture", "vigour"),
     "pwrl.Circuit.steps",
 }
 

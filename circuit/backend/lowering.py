@@ -221,7 +221,6 @@ class Lowering(Variables):
         for part in in_order((x for x in d.parts if isinstance(x, Latch | Plasticity)), d.timeline):
             with blaming(part):
                 self._update(part)
-        self.assign("pwrl_unstarted", "0")
         # A transfer can use what has just changed. A run's last tick opens no trial.
         is_running = "pwrl_trial * pwrl_trial_steps < pwrl_run_steps"
         self.assign(self.give("pwrl_running", 0), is_running)
@@ -235,6 +234,10 @@ class Lowering(Variables):
                 # Subjects side by side share a ring's places, so the first one's inputs decide.
                 firsts = {x: f"{x}__table(pwrl_trial, 0)" for x in self.streams}
                 self.assign(line.steps, substitute(steps, firsts), "pwrl_opens")
+            # Without a delay there is no time before the start, in which the ring could be empty.
+            first = f"where({line.steps}, {line.ring}, {line.source})"
+            self.assign(line.ring, first, "pwrl_unstarted")
+        self.assign("pwrl_unstarted", "0")
         self._watch()
 
     def _refresh_rates(self, when: str) -> None:

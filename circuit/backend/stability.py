@@ -122,7 +122,8 @@ def _interpreter(s: Structure, values: Values, state: Values) -> Callable[[str],
 
     def find(name: str) -> np.ndarray:
         if name in follows:
-            return value(follows[name]) + 0 * _spread(s, name, values[name])
+            known[name] = _spread(s, name, values[name])  # which a rate that stands still keeps
+            return value(follows[name]) + 0 * known[name]
         if name in s.aliases:
             own, theirs = ([place[axis] for axis in s.scopes[x]] for x in (name, s.aliases[name]))
             return np.moveaxis(look_up(s.aliases[name]), theirs, own)

@@ -63,7 +63,8 @@ class Packer(cloudpickle.Pickler):
         known = cloudpickle.list_registry_pickle_by_value() | {"__main__"}
         with ExitStack() as stack:
             for name, module in list(sys.modules.items()):
-                if name not in known and is_users(module) and module.__name__ == name:
+                is_named = getattr(module, "__name__", None) == name
+                if name not in known and is_named and is_users(module):
                     cloudpickle.register_pickle_by_value(module)
                     stack.callback(cloudpickle.unregister_pickle_by_value, module)
             try:

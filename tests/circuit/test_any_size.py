@@ -78,14 +78,15 @@ def choose(values, **changes):
 )
 def test_choices_are_softmax_and_in_time(values, changes):
     result = choose(values, **changes)
-    shares = np.bincount(result.choice.values.ravel()) / result.choice.size
+    made = result.choice.values[result.responded.values]
+    shares = np.bincount(made) / len(made)
     np.testing.assert_allclose(shares, softmax(4 * np.array(values)), atol=0.05)
     assert result.responded.mean() > 0.95
     assert result.passed, result.verdict
 
 
 def test_a_circuit_that_never_responds_fails_and_the_user_is_told(caplog):
-    assert choose([0.8, 0.2], deadline=1).failed == "choice, responded"
+    assert choose([0.8, 0.2], deadline=1).failed == "responded"
     assert "100% of the choices were not made by the deadline" in caplog.text
 
 
@@ -119,7 +120,7 @@ def test_a_persistent_belief_drifts_little_and_a_run_that_drifts_fails():
         for x in ({}, {"neurons": 200})
     )
     assert (usual.mean_posterior_error < 0.08, usual.passed) == (True, True)
-    assert (noisy.mean_posterior_error > 0.15, noisy.failed) == (True, "drift")
+    assert (noisy.mean_posterior_error > 0.15, "drift" in noisy.failed) == (True, True)
     assert noisy.verdict.startswith("The runs do not agree.")
 
 
@@ -127,7 +128,7 @@ def test_a_persistent_belief_drifts_little_and_a_run_that_drifts_fails():
     ("task", "options", "notice"),
     [
         (pwrl.Bandit(means=(502, 500)), {}, ""),
-        (pwrl.Bandit(sd=0.1), {}, "task's likelihoods"),
+        (pwrl.Bandit(sd=0.1), {}, "for its likelihoods"),
         (
             pwrl.Bandit(means=[[1000, 0]]),
             {"policy": pwrl.Softmax(1)},

@@ -140,7 +140,7 @@ def test_a_circuit_of_ones_own_matches_its_algorithm_and_replays():
         "posterior"
     )
     table = pd.DataFrame({"prior_0": [0.25], "prior_1": [0.75], "reward": [2.0]})
-    row = pwrl.replay(table, pwrl.Learner(alpha=0.5), circuit=BARE).iloc[0]
+    row = pwrl.replay(table, pwrl.Learner(alpha=0.5, q0=0), circuit=BARE).iloc[0]
     assert (row.q_0, row.q_1) == pytest.approx((0.25, 0.75))
 
 

@@ -13,7 +13,7 @@ CLOSE = (pwrl.Bandit(means=(5, 3), trials=4), pwrl.Learner(q0=(5, 3), alpha=0))
 
 @pytest.fixture(scope="module")
 def trial():
-    run = pwrl.simulate(*CLOSE, record=pwrl.Recording([2]))
+    run = pwrl.simulate(*CLOSE, record=pwrl.Recording([2], interval=0.5))
     return run.isel(subject=0, recorded_trial=0, trial=2)
 
 
@@ -41,7 +41,10 @@ def test_a_clamped_cortex_gives_the_steady_states_of_the_reward_phase():
         pwrl.Stimulate("cortex", x, channels=[i], phase="stimulus") for i, x in enumerate((2.5, 1))
     ]
     run = pwrl.simulate(
-        *CLOSE, circuit=pwrl.Circuit(stimulus=400), interventions=raised, record=pwrl.Recording()
+        *CLOSE,
+        circuit=pwrl.Circuit(stimulus=400),
+        interventions=raised,
+        record=pwrl.Recording(interval=0.5),
     )
     at = run.isel(subject=0, recorded_trial=0, trial=0).sel(time=398)
     y = np.log(at.prior.values) + 45 + [2.5, 1]
@@ -97,13 +100,13 @@ def test_leaving_the_range_is_an_error_with_its_remedy(parameters, message):
 
 
 def test_a_non_finite_rate_is_named_with_its_row():
-    table = pd.DataFrame({"prior_0": 0.5, "prior_1": 0.5, "reward": [1, 1e200]})
+    table = pd.DataFrame({"prior_0": 0.5, "prior_1": 0.5, "reward": [1, 1e149]})
     with pytest.raises(pwrl.OperatingRangeError, match=r"Row 1 .*: \w+ is not finite"):
-        pwrl.replay(table)
+        pwrl.replay(table, pwrl.Learner(q0=1, v0=1e-20))
 
 
 def test_a_prior_below_the_floor_is_refused_only_when_it_matters():
     table = pd.DataFrame({"prior_0": [1e-30], "prior_1": [1.0], "reward": [20.0]})
-    assert pwrl.replay(table, pwrl.Learner(q0=(0, 20))).posterior_1.item() == pytest.approx(1)
+    assert pwrl.replay(table, pwrl.Learner(q0=(0, 20), v0=1)).posterior_1.item() == pytest.approx(1)
     with pytest.raises(pwrl.OperatingRangeError, match=r"Raise Circuit\.c1"):
-        pwrl.replay(table, pwrl.Learner(q0=(20, 0)))
+        pwrl.replay(table, pwrl.Learner(q0=(20, 0), v0=1))

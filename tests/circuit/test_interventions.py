@@ -28,7 +28,9 @@ def test_interventions_of_no_size_change_nothing():
 
 
 def test_cutting_the_thalamic_feedback_loses_the_belief_and_is_recorded():
-    result = pwrl.simulate(TASK, interventions=scaled(feedback=0), record=Recording([3], "cortex"))
+    result = pwrl.simulate(
+        TASK, interventions=scaled(feedback=0), record=Recording([3], "cortex", 0.5)
+    )
     cortex = result.cortex_rate.squeeze()
     assert np.ptp(cortex.sel(time=198).values) == pytest.approx(np.log(4))
     assert cortex.sel(time=398).max() < 1e-5
@@ -94,7 +96,7 @@ def test_noise_has_its_stated_size_and_follows_the_seed():
     def burst(seed):
         options = {
             "interventions": [Noise("dopamine_burst", 0.2)],
-            "record": Recording(range(20), "dopamine_burst", 1),
+            "record": Recording(range(20), "dopamine_burst", 0.5),
         }
         run = pwrl.simulate(
             pwrl.Bandit(means=(50, 50), trials=20),

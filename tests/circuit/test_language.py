@@ -18,6 +18,7 @@ from pwrl.circuit import (
 )
 
 EMPTY, RUN = CustomCircuit(dt=1), pwrl.FreeRun(200)
+EACH_STEP = pwrl.Recording(interval=1)
 QUICK = pwrl.PhysiologicalCircuit(warm_up=20)
 
 
@@ -35,7 +36,7 @@ def test_definitions_maxima_and_a_pair_of_projections_have_their_values_by_hand(
         Readout("first", "argmax(v, channel_3)"),
         Readout("lowest", "argmin(where(v > 0, v, infinity), channel_3)"),
     )
-    result = pwrl.simulate(RUN, circuit=circuit).squeeze()
+    result = pwrl.simulate(RUN, circuit=circuit, record=EACH_STEP).squeeze()
     assert (result.a_rate[0], result.top) == (3, 7)
     assert (result.first.values.tolist(), result.lowest.values.tolist()) == ([1, 0], [0, 0])
     assert result.b_rate[-1] == pytest.approx(10)
@@ -109,33 +110,16 @@ def test_any_number_of_a_built_in_circuit_can_be_swept():
             pwrl.sweep(task, circuit=QUICK, over={path: [1]})
 
 
-def test_a_users_name_wins_over_a_built_in_constants_and_changes_nothing_else(caplog):
-    task = pwrl.Bandit(trials=3)
-    result = pwrl.simulate(task, circuit=pwrl.Circuit().add(Readout("level", "7")))
-    assert (result.level == 7).all()
-    np.testing.assert_allclose(result.q, pwrl.simulate(task).q)
-    assert "its own 'level'" in caplog.text
+def test_a_name_that_the_circuit_has_is_refused():
+    with pytest.raises(pwrl.InputError, match=r"'level' is repeated.*`replace`"):
+        pwrl.Circuit().add(Readout("level", "7"))
 
 
-def test_a_replaced_part_that_overrules_a_field_is_noticed(caplog):
+def test_a_replaced_part_cannot_overrule_a_field():
     circuit = QUICK.replace(pwrl.describe(pwrl.Bandit(), circuit=QUICK)["cortex"])
-    assert not caplog.messages
-    replace(circuit, tau_cortex=100)
-    assert "'cortex' keeps its own tau" in caplog.text
-
-
-def test_a_replacement_goes_on_meaning_the_models_own_by_a_name_that_the_user_takes():
-    task, mine = pwrl.Bandit(trials=3), Parameter("prediction", 0)
-    circuit = pwrl.Circuit().add(mine).replace(pwrl.describe(task)["dopamine_burst"])
-    np.testing.assert_allclose(pwrl.simulate(task, circuit=circuit).q, pwrl.simulate(task).q)
-
-
-def test_a_defined_constant_has_a_value_that_can_be_replaced():
-    theta = pwrl.describe(pwrl.Bandit())["theta"]
-    assert theta.value == 42
-    for part, value in ((theta, 37), (replace(theta, value=41), 41)):
-        circuit = pwrl.Circuit(c1=40).replace(part)
-        assert pwrl.describe(pwrl.Bandit(), circuit=circuit)["theta"].value == value
+    assert pwrl.describe(pwrl.Bandit(), circuit=circuit)["cortex"].tau == 250
+    with pytest.raises(pwrl.InputError, match="tau of the population 'cortex' is set twice"):
+        pwrl.describe(pwrl.Bandit(), circuit=replace(circuit, tau_cortex=100))
 
 
 @pytest.mark.parametrize("name", ["striosome", "state_value", "vta", "likelihood"])
@@ -145,5 +129,7 @@ def test_a_population_that_others_only_listen_to_can_be_removed(name):
 
 def test_a_swept_number_wins_over_a_change():
     circuit = replace(EMPTY.add(Population("a", 5, "1", channels=1)), changes={"a.tau": 9})
-    result = pwrl.sweep(RUN, circuit=circuit, over={"circuit.a.tau": [1, 4]}, workers=1)
+    result = pwrl.sweep(
+        RUN, circuit=circuit, over={"circuit.a.tau": [1, 4]}, record=EACH_STEP, workers=1
+    )
     np.testing.assert_allclose(result.a_rate.sel(time=2).squeeze(), [1, 1 - 0.75**2])

@@ -53,7 +53,7 @@ def test_a_circuit_that_forgets_fails_the_verdict():
 
 
 def test_it_carries_into_random_dots_and_a_replayed_table_and_not_into_a_world():
-    learner = pwrl.Learner(persistence=0.7, q0=(5, 3))
+    learner = pwrl.Learner(persistence=0.7, q0=(5, 3), v0=1)
     assert pwrl.compare(pwrl.RandomDots(trials=40, threshold=0.95), learner).passed
     run = pwrl.simulate(TASK, learner, engine="algorithm").squeeze()
     table = pd.DataFrame({"prior_0": run.cue[:, 0], "reward": run.reward})

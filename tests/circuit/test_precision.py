@@ -72,7 +72,7 @@ def test_a_users_slow_sums_and_functions_are_right():
         Projection("slow", "mixed"),
     )
     task = pwrl.FreeRun(60_000, inputs={"level": -3})
-    last = run(task, circuit, subjects=1, record=pwrl.Recording(interval=1000)).isel(time=-1)
+    last = run(task, circuit, subjects=1, record=pwrl.Recording(interval=0.1)).sel(time=59_000)
     slow = 1 - 0.1 * np.exp(-0.59)
     assert last["count"].item() == pytest.approx(20_000, rel=1e-6)
     assert last.slow_rate.item() == pytest.approx(slow, rel=1e-6)
@@ -84,7 +84,10 @@ def test_a_users_slow_sums_and_functions_are_right():
 def test_poisson_noise_has_the_variance_of_theory(precision):
     cells = Population("cells", 1, "40", channels=100, neurons=1000, unit="Hz")
     circuit = CustomCircuit(dt=1, precision=precision).add(cells)
-    rate = run(pwrl.FreeRun(10_000), circuit, subjects=1).cells_rate.sel(time=slice(100, None))
+    record = pwrl.Recording(interval=1)
+    rate = run(pwrl.FreeRun(10_000), circuit, subjects=1, record=record).cells_rate.sel(
+        time=slice(100, None)
+    )
     # Draws of variance 40 pass a filter that keeps 4/5 in each step.
     assert float(rate.mean()) == pytest.approx(40, abs=0.03)
     assert float(rate.var()) == pytest.approx(40 / 25 / (1 - 0.64), rel=0.02)

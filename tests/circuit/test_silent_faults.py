@@ -89,7 +89,7 @@ def test_a_rate_follows_its_transfer_from_the_first_step_of_any_trial():
     assert result.first_rate_seen[0, 0] == 10
 
 
-@pytest.mark.parametrize("action", [2, 0.5, 1, -1])
+@pytest.mark.parametrize("action", [2, 0.5, 1, -2])
 def test_an_action_that_is_not_on_offer_is_refused_or_flagged(action):
     circuit = BARE.add(Parameter("wanted", action), Readout("action", "wanted", "second"))
     with pytest.raises(pwrl.OperatingRangeError, match="action on offer"):

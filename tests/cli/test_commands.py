@@ -108,7 +108,17 @@ def test_bad_input_gets_one_clear_message(command, tmp_path, arguments, config, 
 def test_replay_keeps_rows_text_and_precision(command, tmp_path):
     (tmp_path / "t.csv").write_text(TABLE)
     status, *_ = command(
-        "replay", "t.csv", "--engine", "algorithm", "--alpha", 0.5, "--q0", "0,1", "--out", "r.csv"
+        "replay",
+        "t.csv",
+        "--engine",
+        "algorithm",
+        "--alpha",
+        0.5,
+        "--q0",
+        "0,1",
+        "--v0=1",
+        "--out",
+        "r.csv",
     )
     result = pd.read_csv(tmp_path / "r.csv", dtype={"note": str})
     assert status == 0
@@ -124,7 +134,7 @@ def test_what_was_read_is_reported(command, tmp_path):
     assert "1 subject(s) and 1 block(s)" in stderr
     assert "0 (n = 1), 1 (n = 1), 2 (n = 2)" in stderr
     assert "No column was given for --subject, --block," in stderr
-    assert "Consider bernoulli" in stderr
+    assert "Replaying pwrl with bernoulli rewards of 0 and 1, and q0 0.5." in stderr
 
 
 def test_a_refused_table_leaves_the_old_output(command, tmp_path):
@@ -227,7 +237,7 @@ def test_a_reused_folder_keeps_no_figure_of_the_earlier_run(command, tmp_path):
         (tmp_path / "run.toml").write_text(f"engine = '{engine}'\ntask.trials = 3")
         assert command("simulate", "run.toml", "--out", ".")[0] == 0
         assert (tmp_path / "activity.png").exists() == (engine == "circuit")
-    assert {x.name for x in tmp_path.glob("*.p*")} == {"mine.png", "values.png", "values.pdf"}
+    assert {x.name for x in tmp_path.glob("[!.]*.p*")} == {"mine.png", "values.png", "values.pdf"}
 
     for rule in ("pwrl", "confidence-weighted"):
         (tmp_path / "run.toml").write_text(

@@ -120,7 +120,7 @@ def test_pulses_and_a_waveform_deliver_their_area_by_hand():
 def test_a_replay_takes_interventions_by_block():
     table = pd.DataFrame({"block": list("aabb"), "prior_0": 1.0, "prior_1": 0.0, "reward": 2.0})
     lesion = pwrl.Dopamine(positive=0, labels=["b"], trials=[0])
-    result = pwrl.replay(table, pwrl.Learner(alpha=0.5), interventions=[lesion])
+    result = pwrl.replay(table, pwrl.Learner(alpha=0.5, q0=0), interventions=[lesion])
     np.testing.assert_allclose(result.q_0, [1, 1.5, 0, 1], atol=1e-6)
 
 

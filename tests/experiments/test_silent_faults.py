@@ -41,6 +41,7 @@ def test_a_burst_has_the_same_power_wherever_it_lies_in_the_trial(recorded, onse
     time = recorded.time
     burst = np.sin(2 * np.pi * time / 50).where((time >= onset) & (time < onset + 200), 0)
     result = recorded.assign(cortex_rate=xr.ones_like(recorded.cortex_rate) * burst)
+    result = result.assign_coords(time=time.values)  # as these are not smoothed
     power = pwrl.analyse(result, "spectrum", band=(0, 250)).band_power
     assert power.item() == pytest.approx(0.5 * 200 / 1200, rel=1e-6)
 
@@ -59,7 +60,7 @@ def test_a_selection_does_not_shift_an_aligned_view(recorded):
     ("view", "options", "message"),
     [
         ("spectrum", {"band": (30, 13)}, "lower first"),
-        ("spectrum", {"band": (200, 300)}, "nothing above 250"),
+        ("spectrum", {"band": (200, 300)}, "nothing above 167"),
         ("spectrum", {"band": (13.2, 13.4)}, "none in the band"),
         ("aligned", {"window": (100, -100)}, "lower first"),
     ],

@@ -52,9 +52,8 @@ def test_rates_aligned_on_the_response(dots):
 
 def test_a_spectrum_has_a_sines_frequency_and_power(dots):
     wave = 3 * np.sin(2 * np.pi * 20 * dots.time / 1000)
-    summary = pwrl.analyse(
-        dots.assign(stn_rate=0 * dots.stn_rate + wave), "spectrum", populations=["stn"]
-    )
+    unsmoothed = dots.assign(stn_rate=0 * dots.stn_rate + wave).assign_coords(time=dots.time.values)
+    summary = pwrl.analyse(unsmoothed, "spectrum", populations=["stn"])
     assert summary.power.idxmax("frequency") == 20
     assert summary.band_power == pytest.approx(9 / 2, rel=0.01)
 

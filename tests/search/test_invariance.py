@@ -189,7 +189,7 @@ def test_an_intervention_has_the_same_effect_early_and_late(random):
 
 
 def test_the_parkinsonian_rhythm_does_not_depend_on_the_step(random):
-    task, loss = pwrl.Bandit(means=[[1, 1]], rho=1, trials=3), random.uniform(0.75, 0.9)
+    task, loss = pwrl.Bandit(means=np.eye(2), trials=3), random.uniform(0.75, 0.9)
     powers = []
     for dt in (1, 0.25):
         result = pwrl.simulate(

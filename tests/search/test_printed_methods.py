@@ -26,7 +26,9 @@ def solve(text, duration, n_copies=1, step=0.02):
     for name, value, *_ in table(text, "Parameters"):
         entries = np.array(value.split(", "), float)
         known[name] = (
-            entries[0] if len(entries) == 1 else lambda i, _, x=entries: x.take(int(i), mode="clip")
+            entries[0].item()
+            if len(entries) == 1
+            else lambda i, _, x=entries: x.take(int(i), mode="clip")
         )
     known |= {name: 1 for name, origin in table(text, "Inputs") if "1 on the trials" in origin}
     definitions = [row[0].split(" = ", 1) for row in table(text, "Definitions")]
@@ -42,7 +44,7 @@ def solve(text, duration, n_copies=1, step=0.02):
     for n in range(round(duration / step)):
         known["time"] = n * step
         for name, expression in definitions:
-            known[name] = eval(expression, known)
+            known[name] = float(eval(expression, known))
         for name, (_, variable, _, rate) in units.items():
             rates[name].append(eval(rate, known, {variable: state[name]}))
         for name, (tau, variable, right, _) in units.items():

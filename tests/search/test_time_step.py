@@ -48,8 +48,8 @@ def test_a_linear_network_converges_or_is_flagged(random):
     for dt in (1, 0.5, 0.25):
         circuit = replace(BARE, dt=dt).add(*parts)
         result = pwrl.simulate(
-            pwrl.Bandit(trials=1), circuit=circuit, record=pwrl.Recording(interval=1)
-        )
+            pwrl.Bandit(trials=1), circuit=circuit, record=pwrl.Recording(interval=dt)
+        ).sel(time=range(200))
         factor = abs(1 + dt * np.linalg.eigvals(flow)).max()
         if factor > 1.01 or not result.in_range.all():
             assert f"dt ({dt:g} ms) is too long" in result.out_of_range
@@ -74,7 +74,7 @@ def test_noise_has_the_mean_and_spread_of_theory_at_any_step(dt):
         pwrl.Bandit(trials=120),
         circuit=circuit,
         interventions=[pwrl.Noise("disturbed", 0.3, interval=1)],
-        record=pwrl.Recording(range(1, 120), interval=2),
+        record=pwrl.Recording(range(1, 120), interval=dt),
         subjects=2,
     )
     for name, mean, sd in (

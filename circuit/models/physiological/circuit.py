@@ -75,7 +75,7 @@ class PhysiologicalCircuit(BaseCircuit):
     )
     tau_cortex: float = about(
         number(250.0, 25),
-        "the time constant of the cortex; for states, 8 times that if the belief persists",
+        "the time constant of the cortex; for states, 16 times that if the belief persists",
         "ms",
     )
 
@@ -218,7 +218,7 @@ class PhysiologicalCircuit(BaseCircuit):
 
 def _slowness(setting: Setting) -> int:
     """A belief that carries over gathers the noise of many trials, and a slow loop adds less."""
-    return 8 if setting.persists else 1
+    return 16 if setting.persists else 1
 
 
 def _scales(setting: Setting) -> Iterator[Part]:

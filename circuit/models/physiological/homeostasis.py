@@ -60,8 +60,7 @@ HOMEOSTASIS = (
 
 # When it acts. Both loops share this.
 SCHEDULE = (
-    Parameter("tuning_share", 0.4, note="the end of each rest, in which it acts"),
-    Define("tuning_window", "tuning_share * rest_duration", unit="ms"),
+    Parameter("tuning_window", 50, unit="ms", note="the end of each rest, in which it acts"),
     Define("tuning_rate", "homeostasis / tuning_window", unit="1/ms"),
     Latch("tuning", "rest_on * tuning_rate * (warming_up or not frozen)", "each phase"),
     Define("tuning_onset", "rest_duration - tuning_window", unit="ms"),

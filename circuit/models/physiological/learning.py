@@ -164,7 +164,9 @@ WEIGHTS = (
     _corticostriatal("q", "value_origin + direct_weight - indirect_weight", "q0"),
 )
 
-EXPECTED_VARIANCE = (Latch("expected_variance", "total(variance * chosen, action)", "reward"),)
+EXPECTED_VARIANCE = (
+    Latch("expected_variance", "where(informed, total(variance * chosen, action), v0)", "reward"),
+)
 VARIANCE = (
     Define("variance_step", "learning_rate * chosen * minimum(gating_belief, 1)"),
     Plasticity(
