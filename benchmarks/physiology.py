@@ -167,7 +167,7 @@ def phase_inputs(xp, phase: str, prior, reward, worth, weights, tone) -> dict:
         "tasted": (phase in ("reward", "latency")) * reward[None] / LARGEST,
         "tone": tone,
         "d1": 1 + 0.4 * (tone - 1),
-        "coupling": 1 + 1.6 * xp.maximum(1 - tone, 0),
+        "coupling": 1 + 1.9 * xp.maximum(1 - tone, 0),
     }
 
 

@@ -92,7 +92,7 @@ class PhysiologicalCircuit(BaseCircuit):
         number(0.45, 0), "the drive of D2 cells without any dopamine", "nat", "fitted"
     )
     coupling_gain: float = about(
-        number(1.6, 0), "the growth of the GP's inputs without any dopamine", None, "fitted"
+        number(1.9, 0), "the growth of the GP's inputs without any dopamine", None, "fitted"
     )
 
     action_noise: float = about(number(1.2, above=0), "the noise in each action", "nat/sqrt(s)")
