@@ -306,16 +306,21 @@ class Noise(Intervention):
 
 
 def pulses(name: str, rate: float, width: float, clock: str) -> Iterator[Part]:
-    """`NAME_pulses` is the share of each step that pulses cover, so their charge suits any dt."""
-    period, pulse = f"{name}_period", f"{name}_width"
+    """`NAME_pulses` is the share of each step that pulses cover, so their charge suits any dt.
+
+    A pulse that is shorter than a step is spread over the length of one. Otherwise the step would
+    fold its harmonics into slow rhythms.
+    """
+    period, pulse = f"{name}_period", f"{name}_spread"
     yield Parameter(period, 1000 / rate, unit="ms")
-    yield Parameter(pulse, width, unit="ms")
+    yield Parameter(f"{name}_width", width, unit="ms")
+    yield Define(pulse, f"minimum(maximum({name}_width, dt), {period})", unit="ms")
     for when, t in (("before", clock), ("after", f"({clock} + dt)")):
         whole = f"floor({t} / {period})"
         yield Define(
             f"{name}_{when}", f"{whole} * {pulse} + minimum({t} - {whole} * {period}, {pulse})"
         )
-    yield Define(f"{name}_pulses", f"({name}_after - {name}_before) / dt")
+    yield Define(f"{name}_pulses", f"({name}_after - {name}_before) / dt * {name}_width / {pulse}")
 
 
 def _among(values: np.ndarray, wanted: Sequence[Any] | None) -> np.ndarray:

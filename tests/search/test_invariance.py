@@ -147,7 +147,7 @@ def test_means_and_band_powers_do_not_depend_on_the_recordings_interval(random):
     np.testing.assert_allclose(means, means[0], rtol=0.01)
     np.testing.assert_allclose(gp, gp[0], rtol=0.1)
     # The STN's pulses have a power of thousands, of which a trace leaks in at the window's ends.
-    assert stn.max() < 1e-3 * 20**2 * 5
+    assert stn.max() < 2
     with pytest.raises(pwrl.InputError, match="resolve nothing above 33"):
         pwrl.analyse(result, "spectrum", band=(13, 40))
     with pytest.raises(pwrl.InputError, match="left out"):

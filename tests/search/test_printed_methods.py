@@ -11,7 +11,7 @@ from pwrl.circuit import CustomCircuit, Define, Parameter, Population, excites, 
 
 QUICK_SEEDS = 3
 FUNCTIONS = {"rectify": lambda x: np.maximum(x, 0), "tanh": np.tanh, "where": np.where}
-FUNCTIONS |= {"sqrt": np.sqrt, "floor": np.floor, "minimum": np.minimum}
+FUNCTIONS |= {"sqrt": np.sqrt, "floor": np.floor, "minimum": np.minimum, "maximum": np.maximum}
 
 
 def table(text, title):
