@@ -81,6 +81,8 @@ def search_from(trials: Trials, model: Model, starts: np.ndarray) -> Survey:
         values = as_values(model.ranges, survey.peak)
         points = np.stack([as_points(model.ranges, values | guess) for guess in guesses], 1)
         survey = survey.plus(*_climb_from(trials, model, points, np.ones(points.shape[:2], bool)))
+    if len(model.of_learning) == 1 and len(model.ranges) > 2:
+        survey = _screen(trials, model, survey)  # the parameters of choice can raise another hill
     return _zoom(trials, model, survey) if model.of_learning else survey
 
 

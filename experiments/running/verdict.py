@@ -77,11 +77,12 @@ def judge(
         }
     verdict, failed = _in_words(experiment, circuit, faults), list(faults)
     if not is_exact(experiment.circuit):
-        has_failed = drift["strayed"].mean() >= 0.5
-        failed += ["drift"] if has_failed else []
-        account = drift_in_words(drift)
-        verdict = f"{account} {verdict}" if drift["strayed"].any() else f"{verdict} {account}"
-        verdict = f"The runs do not agree. {verdict}" if has_failed else verdict
+        has_drifted, account = drift["strayed"].mean() >= 0.5, drift_in_words(drift)
+        if faults or not drift["strayed"].any():
+            verdict = f"{verdict} {account}"
+        else:
+            verdict = f"{'The runs do not agree. ' if has_drifted else ''}{account} {verdict}"
+        failed += ["drift"] if has_drifted else []
     return facts | {"passed": int(not failed), "failed": ", ".join(failed), "verdict": verdict}
 
 

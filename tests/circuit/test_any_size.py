@@ -121,7 +121,7 @@ def test_a_persistent_belief_drifts_little_and_a_run_that_drifts_fails():
     )
     assert (usual.mean_posterior_error < 0.08, usual.passed) == (True, True)
     assert (noisy.mean_posterior_error > 0.15, "drift" in noisy.failed) == (True, True)
-    assert noisy.verdict.startswith("The runs do not agree.")
+    assert f"posteriors differ by {noisy.mean_posterior_error:.2g}" in noisy.verdict
 
 
 @pytest.mark.parametrize(
