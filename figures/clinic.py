@@ -186,8 +186,8 @@ def parkinson(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     spectra.set(
         xlabel="frequency (Hz)", ylabel=f"{result.attrs.get('rhythm_in', 'STN')} power (Hz² / Hz)"
     )
-    course.set(xlabel="trial", ylabel="reaction time (ms)")
-    course.legend()
+    course.set(xlabel="trial", ylabel="reaction time (ms)", ylim=(0, None))
+    course.legend(loc="lower center", ncols=len(_CONDITIONS))
     _bars(time, result["time"], result["time_margin"])
     time.set_ylabel("reaction time (ms)")
     return all_axes

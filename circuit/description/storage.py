@@ -39,8 +39,8 @@ def from_json(text: str) -> Description:
 def _restored(stored: dict[str, Any]) -> Part:
     """A part as it was stored. It is a record, so today's checks and kinds do not bind it."""
     part = object.__new__(_KINDS.get(stored.pop("kind"), Named))
-    # Format 2 leaves out the usual name of a projection.
-    stored["name"] = stored["name"] or f"{stored['source']}->{stored['target']}"
+    if "source" in stored:  # format 2 leaves out the usual name of a projection
+        stored["name"] = stored.get("name") or f"{stored['source']}->{stored['target']}"
     vars(part).update({name: _frozen(value) for name, value in stored.items()})
     return part
 

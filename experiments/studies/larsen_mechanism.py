@@ -54,7 +54,8 @@ def one_trial(bench: Bench) -> xr.Dataset:
 
 def one_trial_claims(result: xr.Dataset) -> list[Claim]:
     circuit = Circuit()
-    before = result.sel(time=circuit.stimulus + circuit.hold)
+    # Three samples early, as a sample is smoothed over its neighbours.
+    before = result.sel(time=slice(circuit.stimulus + circuit.hold)).isel(time=-4)
     after = result.isel(time=-1)
     errors = {
         "Before the reward, cortex holds log prior + c1 (eq. 6.3)": (

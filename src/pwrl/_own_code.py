@@ -85,7 +85,7 @@ class Packer(cloudpickle.Pickler):
         # and the number that cloudpickle gives a class.
         if self._is_for_digest and value is np.random.mtrand._rand:
             return tuple, ()
-        if self._is_for_digest and is_own and isinstance(value, type):
+        if self._is_for_digest and isinstance(value, type) and reduced is not NotImplemented:
             make, arguments, *rest = reduced
             return make, arguments[:-2], *rest
         return reduced

@@ -87,8 +87,9 @@ def test_a_delay_shifts_a_signal_by_whole_steps_and_the_loop_still_counts_eviden
         record=Recording([1], interval=0.5),
     )
     cortex, striatum = (result[f"{x}_rate"].values[0, 0, :, 0] for x in ("cortex", "striatum"))
-    received = striatum[:-1] + np.diff(striatum) * 5 / 0.5  # the Euler step, undone
-    np.testing.assert_allclose(received[15:], cortex[:-16], atol=1e-9)
+    received = (striatum[:-1] + striatum[1:]) / 2 + np.diff(striatum) * 5 / 0.5  # the leak, undone
+    mid_step = (cortex[:-1] + cortex[1:]) / 2
+    np.testing.assert_allclose(received[15:], mid_step[:-15], atol=1e-9)
     assert result.max_posterior_error < 1e-3
 
 

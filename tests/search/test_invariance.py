@@ -12,7 +12,7 @@ QUICK_SEEDS = 1
 TRIALS = 12
 CIRCUITS = {
     "ideal": pwrl.Circuit(),
-    "physiological": pwrl.PhysiologicalCircuit(warm_up=40, deadline=600),
+    "physiological": pwrl.PhysiologicalCircuit(warm_up=40, deadline=1200),
 }
 both_circuits = pytest.mark.parametrize("circuit", CIRCUITS.values(), ids=CIRCUITS)
 
@@ -108,6 +108,9 @@ def test_an_intervention_acts_on_exactly_the_trials_that_it_names(circuit, rando
     never = rates(None)
     for number, kind in enumerate(kinds):
         always, trials = rates(number), draw_trials(random)
+        # A change of dopamine shows only on a trial with a response.
+        tells = abs(always - never).mean(-1) > 1e-3
+        assert tells.sum() >= TRIALS - 3, kind
         for when, named in (
             ({"trials": trials}, np.isin(range(TRIALS), trials)),
             ({"labels": "ill"}, np.equal(task.labels, "ill")),
@@ -115,7 +118,8 @@ def test_an_intervention_acts_on_exactly_the_trials_that_it_names(circuit, rando
             sometimes, first = rates(number, **when), named.argmax()
             np.testing.assert_array_equal(sometimes[:first], never[:first], err_msg=str(kind))
             to_always, to_never = (abs(sometimes - x).mean(-1) for x in (always, never))
-            np.testing.assert_array_equal(to_always < to_never, named, err_msg=str(kind))
+            is_like_always = to_always < to_never
+            np.testing.assert_array_equal(is_like_always[tells], named[tells], err_msg=str(kind))
 
 
 @both_circuits
@@ -189,7 +193,7 @@ def test_an_intervention_has_the_same_effect_early_and_late(random):
 
 
 def test_the_parkinsonian_rhythm_does_not_depend_on_the_step(random):
-    task, loss = pwrl.Bandit(means=np.eye(2), trials=3), random.uniform(0.75, 0.9)
+    task, loss = pwrl.Bandit(means=np.eye(2), trials=3), random.uniform(0.92, 1)
     powers = []
     for dt in (1, 0.25):
         result = pwrl.simulate(
