@@ -28,7 +28,7 @@ def parkinson(bench: Bench) -> dict[str, xr.Dataset]:
     ).assign(monkey=("nucleus", list(PARKINSONIAN.values())))
     own = runs[list(PATIENTS)].sel(condition=["depleted", "stimulated"]).mean("subject")
     own = own.rename(condition="stimulation").assign_coords(PATIENTS["stimulation"].coords)
-    delay = float((PATIENTS["time"] - own["time"]).sel(stimulation="off").mean())
+    delay = max(float((PATIENTS["time"] - own["time"]).sel(stimulation="off").mean()), 0.0)
     both = xr.concat([PATIENTS, own.assign(time=own["time"] + delay)], "source")
     return {
         "parkinson": summary.assign_attrs(

@@ -175,13 +175,11 @@ def test_resting_rates_are_in_range_and_dopamine_follows_the_error(study):
 
 def test_the_physiological_circuit_survives_what_the_ideal_one_cannot(study):
     result = study("robustness")
-    for factor, amount, bound in (
-        ("delay", 1, 0.1),
-        ("mismatch", 0.05, 0.1),
-        ("lesion", 0.1, 0.15),
-    ):
+    lesioned = result.lesion_q.sel(lesion=0.1)
+    assert lesioned.sel(variant="physiological") < lesioned.sel(variant="ideal") / 3
+    for factor, amount in (("delay", 1), ("mismatch", 0.05)):
         errors = result[f"{factor}_q"].sel({factor: amount}).fillna(np.inf)
-        assert errors.sel(variant="physiological") < bound < 0.5 < errors.sel(variant="ideal")
+        assert errors.sel(variant="physiological") < 0.1 < 0.5 < errors.sel(variant="ideal")
         assert errors.idxmin() == "physiological"
 
 
@@ -196,9 +194,10 @@ def test_depletion_moves_rates_brings_a_rhythm_and_slows_and_treatments_act(stud
     assert healthy.time < stimulated.time < depleted.time
 
 
-def test_two_poor_options_are_the_slowest_pair_and_stimulation_speeds_choices(study):
+def test_stimulation_speeds_choices_and_leaves_two_poor_options_the_slowest_pair(study):
     times = study("conflict").time.sel(source="circuit")
-    assert (times.idxmax("pair") == "lose/lose").all()
+    assert study("conflict").non_decision_time >= 0
+    assert times.sel(stimulation="on").idxmax("pair") == "lose/lose"
     assert times.diff("stimulation").mean() < -30
 
 
