@@ -17,6 +17,7 @@ import pandas as pd
 from PIL import Image
 
 import pwrl
+from pwrl.experiments.scorecard.finding import in_three_digits
 from pwrl.figures import draw, views
 from pwrl.figures.style import style
 
@@ -69,7 +70,7 @@ def card_table(card) -> pd.DataFrame:
         {
             "verdict": "passed" if x.passed else "**failed**" if x.scored else "shown",
             "finding": x.Index,
-            "circuit": f"{x.value:.3g} ± {x.margin:.2g} {x.unit}",
+            "circuit": f"{in_three_digits(x.value)} ± {x.margin:.2g} {x.unit}",
             "passes": f"above {x.low:g}" if pd.isna(x.high) else f"{x.low:g} to {x.high:g}",
             "kind": "fitted" if x.fitted else "prediction",
             "source": f"{x.source} ({x.species})",

@@ -7,9 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from pwrl.circuit.description.internal import Pause
-from pwrl.circuit.description.storage import from_json
-from pwrl.experiments.running.rates import Names, recorded
+from pwrl.experiments.running.rates import Names, recorded, skips_wait
 from pwrl.figures.style import (
     CIRCUIT,
     LEARNERS,
@@ -165,7 +163,7 @@ def activity(result: xr.Dataset, axes: GivenAxes = None, populations: Names = No
         f"Trial {number} of the first subject{', which is OUT OF RANGE' * bool(is_outside)}. Each "
         f"colour is a channel (blue first); pooled units are black. {describe_phases(result)}"
     )
-    if "description" in result.attrs and from_json(result.attrs["description"]).all(Pause):
+    if skips_wait(result):
         note += " Rates are flat from the response to the deadline, as that wait is not simulated."
     all_axes = grid_of_panels(axes, len(names), note, "time (ms)")
     for place, (ax, name) in enumerate(zip(all_axes, names, strict=True)):

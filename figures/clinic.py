@@ -169,8 +169,9 @@ def parkinson(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         f"{result.attrs['runs']} subjects; bars have 95% intervals, and dotted lines are the "
         "parkinsonian monkey's values. 80% of dopamine is lost on the first trial. Levodopa "
         "restores its tonic level, and so these measures by construction. Stimulation at 130 Hz "
-        f"captures {result.attrs.get('capture', 0.5):.0%} of the STN. c: spectra during the choice. "
-        "e: the last third of d. No response counts as the deadline."
+        f"captures {result.attrs.get('capture', 0.5):.0%} of the STN. c: spectra during the "
+        "choice; the small lines at 40 and 50 Hz are harmonics of the pulses, folded by the time "
+        "step. e: the last third of d. No response counts as the deadline."
     )
     all_axes = stn, gp, spectra, course, time = panels(axes, "abc;dde", 183, 118, note)
     for ax, nucleus in ((stn, "stn"), (gp, "gp")):

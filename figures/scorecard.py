@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from pwrl.experiments.scorecard.finding import in_three_digits
 from pwrl.figures.style import BLUE, GREEN, ORANGE, PINK, SKY, VERMILION, GivenAxes, key, panels
 
 _REACH = 3.0  # half-widths of a row's range that the axis shows either side of its middle
@@ -72,7 +73,7 @@ def _draw_row(ax: Axes, place: int, row: xr.Dataset) -> None:
     for n, (value, offset, (colour, marker)) in enumerate(zip(values, offsets, cycle(_LOOKS))):
         passed = bool(row["passed"][n])
         ink = VERMILION if row["scored"] and not passed else colour
-        beside(n, f"{value:.3g}" if np.isfinite(value) else "–", ink)
+        beside(n, in_three_digits(value) if np.isfinite(value) else "–", ink)
         if np.isfinite(x := (value - middle) / scale):
             is_off = abs(x) > _REACH
             ax.errorbar(

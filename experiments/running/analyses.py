@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,9 @@ from pwrl.experiments.running.conditions import (
     per_trial,
 )
 from pwrl.experiments.running.points import as_simulation, axis_name, axis_title
-from pwrl.experiments.running.rates import aligned, recorded, spectrum
+from pwrl.experiments.running.rates import aligned, recorded, skips_wait, spectrum
+
+_log = logging.getLogger("pwrl")
 
 
 def analyse(result: xr.Dataset, name: str, **options: Any) -> xr.Dataset:
@@ -45,6 +48,8 @@ def analyse(result: xr.Dataset, name: str, **options: Any) -> xr.Dataset:
         result = result.sel(engine="circuit", drop=True) if "engine" in result.dims else result
         if "subject" in result.coords and "subject" not in result.dims:
             raise InputError("Keep the subject axis, as in result.isel(subject=[0]).")
+    if name in ("aligned", "spectrum") and skips_wait(result):
+        _log.warning("In a world, the rates stand still from each response to the deadline.")
     return ANALYSES[name](result, **options)
 
 

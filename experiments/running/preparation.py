@@ -11,7 +11,6 @@ from pwrl._designs import Arrays
 from pwrl._streams import Cohort
 from pwrl.circuit.backend.runner import Runner
 from pwrl.circuit.description.description import Description
-from pwrl.circuit.description.internal import Pause
 from pwrl.circuit.description.parts import Input
 from pwrl.circuit.interventions import Intervention, switches
 from pwrl.circuit.models.base import BaseCircuit, cautions, describe_circuit, is_damaged, is_edited
@@ -54,13 +53,9 @@ class Preparation:
         options = (record, circuit.layout, circuit.target, is_untried, circuit.precision)
         return Runner(self.description, n_subjects, seeds, *options)
 
-    def warn(self, record: Recording | None = None) -> None:
+    def warn(self) -> None:
         for caution in cautions(self._circuit, self.description, self.setting):
             _log.warning(caution)
-        if record and self.description.all(Pause):
-            _log.warning(
-                "In a world, the recorded rates stand still from each response to the deadline."
-            )
 
     def report(self) -> RangeReport:
         return RangeReport(self.refuses_faults)

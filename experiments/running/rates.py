@@ -10,6 +10,8 @@ import scipy
 import xarray as xr
 
 from pwrl._fields import numbers
+from pwrl.circuit.description.internal import Pause
+from pwrl.circuit.description.storage import from_json
 from pwrl.circuit.recording import passed_power
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.conditions import into_levels, mean_with_margin, per_trial
@@ -168,3 +170,8 @@ def _welch(signals: np.ndarray, sampling: float) -> tuple[np.ndarray, np.ndarray
     )
     frequency, power = scipy.signal.welch(padded, sampling, "hann", 4 * hop, 3 * hop, detrend=False)
     return frequency, power * (padded.shape[-1] - 3 * hop) / n
+
+
+def skips_wait(result: xr.Dataset) -> bool:
+    """Whether the rates are flat from each response to the deadline, as they are in a world."""
+    return "description" in result.attrs and bool(from_json(result.description).all(Pause))

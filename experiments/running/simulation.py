@@ -181,7 +181,7 @@ def _run_circuit(
 ) -> list[xr.Dataset]:
     """Run the circuit into `sink`. Return each seed's rates, and what else there is to say."""
     task, shapes = experiment.task, runner.rate_shapes()
-    preparation.warn(experiment.record)
+    preparation.warn()
     recorded = sorted(set(experiment.record.trials)) if experiment.record else []
     rates = {seed: {name: np.full(x, np.nan) for name, x in shapes.items()} for seed in seeds}
     reports, design = {seed: preparation.report() for seed in seeds}, experiment.traits

@@ -85,3 +85,8 @@ def least_sure(steps: xr.DataArray) -> xr.DataArray:
     """
     found = mean_with_margin(steps, "subject", "mean")
     return steps.isel(size=int(np.argmin((found["mean"] - found["mean_margin"].fillna(0)).data)))
+
+
+def in_three_digits(value: float) -> str:
+    """A row's value as it is shown: 1060, where the format "3g" gives 1.06e+03."""
+    return f"{float(f'{value:.3g}'):g}"

@@ -16,8 +16,11 @@ def walk(circuit=CIRCUIT, subjects=2, **options):
 
 
 def test_nothing_moves_after_the_response(caplog):
-    result = walk(record=FIRST_MOVE).isel(subject=0, trial=0)
+    result = walk(record=FIRST_MOVE)
+    assert "stand still" not in caplog.text
+    pwrl.analyse(result, "spectrum")
     assert "stand still" in caplog.text
+    result = result.isel(subject=0, trial=0)
     onset = CIRCUIT.rest + CIRCUIT.stimulus
     response = onset + float(result.reaction_time)
     for name in (f"{x}_rate" for x in FIRST_MOVE.populations):

@@ -16,6 +16,7 @@ from pwrl.errors import InputError
 from pwrl.experiments.running.config import build_section, read_config
 from pwrl.experiments.running.results import save
 from pwrl.experiments.scorecard import score as scoring
+from pwrl.experiments.scorecard.finding import in_three_digits
 from pwrl.experiments.tables.sheet import write_csv
 
 
@@ -77,7 +78,8 @@ def summary(card: xr.Dataset) -> str:
     rows = card.to_dataframe()
     verdicts = np.where(rows["passed"], "passed", np.where(rows["scored"], "FAILED", "shown"))
     lines = [
-        f"{'lacks' if x.note else verdict:<7}{x.Index:<49}{x.note or f'{x.value:.3g} {x.unit}'}"
+        f"{'lacks' if x.note else verdict:<7}{x.Index:<49}"
+        + (x.note or f"{in_three_digits(x.value)} {x.unit}")
         for verdict, x in zip(verdicts, rows.itertuples(), strict=True)
     ]
     passed = rows[rows["passed"]]
