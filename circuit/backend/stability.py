@@ -6,6 +6,7 @@ Euler's method multiplies a small disturbance by 1 + dt * rate in each step, for
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def _spread(s: Structure, name: str, array: np.ndarray) -> np.ndarray:
 
 def _interpreter(s: Structure, values: Values, state: Values) -> Callable[[str], np.ndarray]:
     place = {axis: 1 + n for n, axis in enumerate(join(s.sizes))}
-    known = {**state, EXTERNAL: 0, "pwrl_step": 1}
+    known: dict[str, Any] = {**state, EXTERNAL: 0, "pwrl_step": 1}
     follows = {x.target: x.expression for x in s.stepping if x.target in s.rates}
     follows |= {name: line.source for name, line in s.lines.items() if not values[line.steps]}
     functions = _FUNCTIONS | {x: partial(_entry, values[x]) for x in s.tables if x in values}

@@ -8,7 +8,7 @@ import numpy as np
 
 from pwrl.circuit.description.description import Description, key
 from pwrl.circuit.description.internal import INTERNAL_PARTS, Table
-from pwrl.circuit.description.parts import PUBLIC_PARTS, Named, Part
+from pwrl.circuit.description.parts import PUBLIC_PARTS, Named
 
 _KINDS = {kind.__name__.lower(): kind for kind in (*PUBLIC_PARTS, *INTERNAL_PARTS)}
 # Format 2 does not say which parts were the task's, but these always are.
@@ -36,9 +36,9 @@ def from_json(text: str) -> Description:
     return Description(parts, n_states, n_actions, stored["dt"], given=given)
 
 
-def _restored(stored: dict[str, Any]) -> Part:
+def _restored(stored: dict[str, Any]) -> Named:
     """A part as it was stored. It is a record, so today's checks and kinds do not bind it."""
-    part = object.__new__(_KINDS.get(stored.pop("kind"), Named))
+    part: Any = object.__new__(_KINDS.get(stored.pop("kind"), Named))
     if "source" in stored:  # format 2 leaves out the usual name of a projection
         stored["name"] = stored.get("name") or f"{stored['source']}->{stored['target']}"
     vars(part).update({name: _frozen(value) for name, value in stored.items()})
