@@ -126,9 +126,6 @@ def test_exploring_leaves_no_trace_in_the_next_choice_and_a_hasty_choice_is_repo
         pwrl.simulate(flat, "confidence-weighted", circuit=hasty)
 
 
-def test_an_alpha_of_one_is_warned_of_and_the_remedy_works(caplog):
+def test_an_alpha_of_one_agrees_by_default():
     task = pwrl.Bandit(means=(0.8, 0.2), reward_model="bernoulli", trials=12)
-    pwrl.simulate(task, pwrl.Learner(alpha=1))
-    assert "Set Circuit.settle to 1000" in caplog.text
-    patient = pwrl.Circuit(settle=1000)
-    assert largest_error(task, pwrl.Learner(alpha=1), circuit=patient, subjects=8) < 1e-4
+    assert largest_error(task, pwrl.Learner(alpha=1), subjects=8) < 1e-4

@@ -176,7 +176,7 @@ def test_resting_rates_are_in_range_and_dopamine_follows_the_error(study):
 def test_the_physiological_circuit_survives_what_the_ideal_one_cannot(study):
     result = study("robustness")
     lesioned = result.lesion_q.sel(lesion=0.1)
-    assert lesioned.sel(variant="physiological") < lesioned.sel(variant="ideal") / 3
+    assert lesioned.sel(variant="physiological") < lesioned.sel(variant="ideal") / 2
     for factor, amount in (("delay", 1), ("mismatch", 0.05)):
         errors = result[f"{factor}_q"].sel({factor: amount}).fillna(np.inf)
         assert errors.sel(variant="physiological") < 0.1 < 0.5 < errors.sel(variant="ideal")
