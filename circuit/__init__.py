@@ -16,7 +16,7 @@ from pwrl.circuit.description.parts import (
     excites,
     inhibits,
 )
-from pwrl.circuit.interventions import Intervention
+from pwrl.circuit.interventions.base import Intervention
 from pwrl.circuit.models.base import CustomCircuit
 from pwrl.circuit.models.surprise import add_reward_model
 

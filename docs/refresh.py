@@ -17,7 +17,8 @@ import pandas as pd
 from PIL import Image
 
 import pwrl
-from pwrl.experiments.validation.finding import SECTIONS, in_three_digits, in_words
+from pwrl.experiments.measures.finding import SECTIONS, in_words
+from pwrl.experiments.measures.statistics import in_three_digits
 from pwrl.figures import draw, views
 from pwrl.figures.style import style
 

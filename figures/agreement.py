@@ -10,8 +10,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from pwrl.errors import InputError
-from pwrl.experiments.analysis.rates import Names, recorded
-from pwrl.experiments.results.timeline import usual_phases
+from pwrl.experiments.measures.rates import Names, recorded
+from pwrl.experiments.running.timeline import usual_phases
 from pwrl.figures.style import (
     CIRCUIT,
     LEARNERS,

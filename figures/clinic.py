@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from pwrl.experiments.results.timeline import usual_phases
+from pwrl.experiments.running.timeline import usual_phases
 from pwrl.figures.agreement import describe_phases, shade_phases
 from pwrl.figures.style import (
     BLUE,

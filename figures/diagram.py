@@ -9,7 +9,7 @@ from matplotlib.patches import FancyArrowPatch
 
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.parts import Population
-from pwrl.experiments.analysis.methods import description_of
+from pwrl.experiments.measures.methods import description_of
 from pwrl.figures.agreement import describe_phases, plot_rate
 from pwrl.figures.style import (
     GREEN,

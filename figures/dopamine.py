@@ -1,10 +1,12 @@
 """Dopamine through the whole trial."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from pwrl.experiments.results.timeline import usual_phases
+from pwrl.experiments.running.timeline import usual_phases
 from pwrl.figures.style import (
     BLUE,
     GREEN,
@@ -73,6 +75,12 @@ def cue_transfer(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     return all_axes
 
 
+def _beside_mice(ax: Axes, event: str, mice: Any, circuit: Any, colour: str, **look: Any) -> None:
+    ax.plot(mice["contrast"], mice, color=colour, **_MICE)
+    ax.plot(mice["contrast"], circuit, **Look(_CIRCUIT, color=colour) | look)
+    ax.set(xlabel="contrast", ylabel="dopamine (z-score)", title=f"at the {event}")
+
+
 def confidence(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         f"Data: Lak et al. (2020). Circuit: {result.attrs['trials']:,} trials. Fitted: the "
@@ -85,11 +93,28 @@ def confidence(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     for ax, event in zip(all_axes, result["event"].to_numpy(), strict=True):
         for outcome, colour in colours.items():
             own = result.sel(event=event, outcome=outcome)
-            ax.plot(result["contrast"], own["mice"], color=colour, **_MICE)
-            ax.plot(result["contrast"], own["circuit"], color=colour, **_CIRCUIT)
-        ax.set(xlabel="contrast", ylabel="dopamine (z-score)", title=f"at the {event}")
+            _beside_mice(ax, event, own["mice"], own["circuit"], colour)
     entries = {"mice": _MICE, "circuit": _CIRCUIT} | {x: {"color": y} for x, y in colours.items()}
     key(all_axes[0], entries, loc="lower right", ncols=2)
+    return all_axes
+
+
+def confidence_dopamine(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
+    note = (
+        f"Data: Lak et al. (2020), rewarded trials. Circuit: {result.attrs['trials']:,} rewarded "
+        "trials, on one gain fitted in a; each curve is moved to the data's mean. The dopamine "
+        "units are silent at the stimulus, so a shows the chosen action's belief-weighted value."
+    )
+    all_axes = cue, outcome = panels(axes, "ab", 183, 66, note, sharey=True)
+    _beside_mice(cue, "cue", result["mice_at_stimulus"], result["at_stimulus"], "black")
+    entries = {}
+    for pool, colour in (("prior", BLUE), ("posterior", VERMILION)):
+        mice, own = result["mice_at_reward"], result[f"by_{pool}"]
+        _beside_mice(outcome, "outcome", mice, own, "black", color=colour)
+        miss = np.sqrt(((own - mice) ** 2).mean().item())
+        entries[f"errors pooled by {pool} (RMS miss {miss:.2f})"] = _CIRCUIT | {"color": colour}
+    key(cue, {"mice": _MICE, "circuit": _CIRCUIT}, loc="upper left")
+    key(outcome, entries)
     return all_axes
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from pwrl.experiments.results.files import fitted_names
+from pwrl.experiments.running.results import fitted_names
 from pwrl.figures.style import CIRCUIT, LEARNERS, TRUTH, GivenAxes, grid_of_panels, panels
 
 _UNITS = {"beta": " (1/reward)", "non_decision": " (s)", "v0": " (reward²)"}

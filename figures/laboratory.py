@@ -1,5 +1,7 @@
 """The circuit under interventions, and deciding in real time."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -28,6 +30,13 @@ def _runs(result: xr.Dataset) -> str:
     return f"{result.attrs['runs']} runs of {result.attrs['trials']:,} bandit trials at ρ = 0.8"
 
 
+def _plot_errors(ax: Axes, error: xr.DataArray, in_range: xr.DataArray, **look: Any) -> None:
+    """A curve of errors, with a cross where over half of the trials are out of range."""
+    x, look = error[error.dims[0]], _JOINED | {"color": "black"} | look
+    ax.semilogy(x, error, **look)
+    ax.semilogy(x[in_range < 0.5], error[in_range < 0.5], "x", color=look["color"], markersize=5)
+
+
 def lesions(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     note = (
         f"{_runs(result)}. Top: difference from the intact algorithm. Bottom: both states' values "
@@ -37,9 +46,7 @@ def lesions(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     all_axes = panels(axes, "abcdef;ghijkl", 183, 85, note, sharex=True)
     for number, nucleus in enumerate(result["nucleus"].to_numpy()):
         own, top, bottom = result.sel(nucleus=nucleus), all_axes[number], all_axes[number + 6]
-        top.loglog(own["loss"], own["posterior_error"], color="black", **_JOINED)
-        flagged = own.isel(loss=(own["in_range"] < 0.5).to_numpy())
-        top.loglog(flagged["loss"], flagged["posterior_error"], "x", color="black", markersize=5)
+        _plot_errors(top, own["posterior_error"], own["in_range"])
         top.set(title=population_name(nucleus), ylim=(3e-7, 2))
         bottom.semilogx(own["loss"], own["late_q"], **_JOINED)
         true_means(bottom, result["true_mean"])
@@ -115,9 +122,7 @@ def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     spectra.legend(ncols=3, loc="upper right", columnspacing=0.8, handlelength=1)
     for pace, look in (("slow", _JOINED), ("default", circuit_marks(linestyle="--", marker="s"))):
         own, drive = result.sel(pace=pace), result["learning_drive"]
-        errors.semilogy(drive, own["posterior_error"], color="black", label=pace, **look)
-        flagged = (own["in_range"] < 0.5).to_numpy()
-        errors.semilogy(drive[flagged], own["posterior_error"][flagged], "kx", markersize=6)
+        _plot_errors(errors, own["posterior_error"], own["in_range"], label=pace, **look)
         for state in range(2):
             values.plot(drive, own["late_q"][:, state], color=f"C{state}", **look)
     errors.legend(title="pace", loc="lower right")
@@ -141,12 +146,10 @@ def noise(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         "step": "time step (ms)",
     }
     for ax, (name, label) in zip(all_axes, labels.items(), strict=True):
-        x = result[result[f"{name}_error"].dims[-1]].to_numpy()
-        errors = np.atleast_2d(result[f"{name}_error"])
-        flagged = np.atleast_2d(result[f"{name}_in_range"] < 0.5)
-        for error, out, colour in zip(errors, flagged, ("black", "C2"), strict=False):
-            ax.semilogy(x, error, color=colour, **_JOINED)
-            ax.semilogy(x[out], error[out], "x", color=colour, markersize=5)
+        own = result[[f"{name}_error", f"{name}_in_range"]]
+        for number in range(own.sizes.get("projection", 1)):
+            curves = own.isel(projection=number, missing_dims="ignore").values()
+            _plot_errors(ax, *curves, color=("black", "C2")[number])
         ax.set(xlabel=label, xscale="linear" if name == "settling" else "log", ylim=(1e-10, 3))
     all_axes[0].set_ylabel(_ERROR)
     names = [x.replace("->", " → ").replace("stn", "STN") for x in result["projection"].values]
@@ -220,38 +223,4 @@ def reaction_times(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         ax.set(xlabel="coherence (%)", ylabel=label, xlim=(-0.6, 1.2 * coherence[-1]))
         ax.minorticks_off()
     all_axes[0].legend()
-    return all_axes
-
-
-def confidence_dopamine(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
-    note = (
-        f"Data: Lak et al. (2020), rewarded trials. Circuit: {result.attrs['trials']:,} rewarded "
-        "trials, on one gain fitted in a; each curve is moved to the data's mean. The dopamine "
-        "units are silent at the stimulus, so a shows the chosen action's belief-weighted value."
-    )
-    all_axes = stimulus, reward = panels(axes, "ab", 183, 68, note, sharey=True)
-    for ax, moment in zip(all_axes, ("stimulus", "reward"), strict=True):
-        ax.plot(
-            result["contrast"],
-            result[f"mice_at_{moment}"],
-            "s",
-            color="black",
-            label="mice",
-            zorder=3,
-        )
-        ax.set(xlabel="stimulus strength (contrast)", title=f"at the {moment}")
-    stimulus.plot(result["contrast"], result["at_stimulus"], color="C0", label="circuit", **_JOINED)
-    stimulus.set_ylabel("dopamine response (z)")
-    for pool, colour, line in (("prior", "C0", "-"), ("posterior", "C1", "--")):
-        look = circuit_marks(color=colour, linestyle=line)
-        miss = np.sqrt(((result[f"by_{pool}"] - result["mice_at_reward"]) ** 2).mean().item())
-        label = f"errors pooled by {pool} (RMS miss {miss:.2f})"
-        reward.plot(
-            result["contrast"],
-            result[f"by_{pool}"],
-            label=label,
-            **look,
-        )
-    stimulus.legend(loc="upper left")
-    reward.legend()
     return all_axes

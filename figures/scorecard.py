@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from pwrl.experiments.validation.finding import SECTIONS, in_three_digits, in_words
+from pwrl.experiments.measures.finding import SECTIONS, in_words
+from pwrl.experiments.measures.statistics import in_three_digits
 from pwrl.figures.style import BLUE, GREEN, ORANGE, PINK, SKY, VERMILION, GivenAxes, key, panels
 
 _REACH = 3.0  # half-widths of a row's range that the axis shows either side of its middle

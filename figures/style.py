@@ -12,8 +12,9 @@ from typing import Any
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
+from matplotlib.rcsetup import cycler
 from matplotlib.transforms import offset_copy
 
 from pwrl._system import PathLike, atomic
@@ -44,7 +45,7 @@ TRUTH: Look = {"color": "0.45", "linestyle": ":", "linewidth": 0.8}
 THEORY: Look = {"color": "black", "linestyle": "--", "linewidth": 0.7}
 VALUE = "value Q (reward units)"
 
-GivenAxes = Sequence[Axes] | Axes | None
+GivenAxes = Sequence[Axes] | Axes | SubFigure | None
 
 
 class _Figure(Figure):
@@ -72,18 +73,34 @@ def panels(
     Sizes are in mm; a journal's column is 89 wide, and two are 183.
     """
     letters = [letter for letter in ascii_letters if letter in layout]
-    if axes is not None:
+    if not (axes is None or isinstance(axes, SubFigure)):
         given = list(np.ravel(np.array(axes, object)))
         if len(given) != len(letters):
             raise InputError(f"This figure needs {len(letters)} axes, not {len(given)}.")
         return given
-    figure = _Figure((width / 25.4, height / 25.4), layout="constrained")
+    figure: Any = axes or _Figure(layout="constrained")
+    whole = figure.figure
+    whole.set_size_inches(width / 25.4, height / 25.4 * max(len(whole.subfigs), 1))
     mosaic = figure.subplot_mosaic(layout, **grid)
     figure.supxlabel(textwrap.fill(note, int(0.86 * width)), color="0.25")
     for letter, panel in mosaic.items() if len(letters) > 1 else ():
         corner = offset_copy(panel.transAxes, figure, -12, 5, "points")
         panel.text(0, 1, letter, transform=corner, fontweight="bold", fontsize=8)
     return [mosaic[letter] for letter in letters]
+
+
+def one_above_another(titles: Sequence[str]) -> list[SubFigure]:
+    """Places for several drawings in one figure, which `panels` takes in the place of axes."""
+    places = list(_Figure(layout="constrained").subfigures(len(titles), squeeze=False).flat)
+    for place, title in zip(places, titles, strict=True):
+        place.suptitle(title, fontweight="bold")
+    return places
+
+
+def ordered_colours(count: int) -> AbstractContextManager[None]:
+    """Within this, several results take their colours from a scale that has an order."""
+    shades = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, count))
+    return matplotlib.rc_context({"axes.prop_cycle": cycler(color=shades)} if count > 1 else {})
 
 
 def grid_of_panels(

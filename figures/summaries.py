@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
 from pwrl.errors import InputError
-from pwrl.figures.style import TRUTH, GivenAxes, grid_of_panels, panels, population_name
+from pwrl.figures.style import TRUTH, GivenAxes, Look, grid_of_panels, panels, population_name
 
 _LINES = ("-", "--", "-.", ":")
 
@@ -25,6 +25,11 @@ def plot_bands(ax: Axes, x: xr.DataArray, summary: xr.Dataset, name: str, **look
         )
         number = n_earlier + place
         colour, line = to_hex(f"C{number}"), _LINES[number % len(_LINES)]
+        if summary.attrs.get("label") and summary.attrs["by"]:
+            colour, line = (
+                to_hex(f"C{n_earlier // summary.sizes['condition']}"),
+                _LINES[place % len(_LINES)],
+            )
         words = (summary.attrs.get("label"), summary.attrs["by"] and _text(condition))
         label = ", ".join(filter(None, words)) or f"result {number + 1}"
         ax.plot(places, mean, color=colour, linestyle=line, label=label, **look)  # type: ignore[arg-type]
@@ -104,9 +109,13 @@ def spectrum(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     (ax,) = panels(axes, "a", *((183, 80) if is_crowded else (89, 62)), note)
     ax.axvspan(low, high, color="0.93", linewidth=0)
     shown = summary["power"].sel(frequency=slice(1e-9, max(150, 2 * high)))
+    own, n_earlier = summary.attrs.get("label"), len(ax.lines) // len(shown)
     for number, power in enumerate(shown):
-        label, line = population_name(power["population"].item()), _LINES[number // 7 % len(_LINES)]
-        ax.semilogy(power["frequency"], power.clip(1e-12), label=label, linestyle=line)
+        # Among several results, each has a colour and each population a line.
+        colour, line = (n_earlier, number) if own else (number, number // 7)
+        label = ", ".join(filter(None, (own, population_name(power["population"].item()))))
+        look: Look = {"color": to_hex(f"C{colour}"), "linestyle": _LINES[line % len(_LINES)]}
+        ax.semilogy(power["frequency"], power.clip(1e-12), label=label, **look)
     ax.set(xlabel="frequency (Hz)", ylabel="power (rate² / Hz)")
     if is_crowded:
         ax.legend(ncols=1 + len(shown) // 16, loc="upper left", bbox_to_anchor=(1, 1))

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import xarray as xr
@@ -13,20 +12,26 @@ from matplotlib.figure import Figure
 from pwrl._fields import check_instance
 from pwrl._system import atomic
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.analysis.analyses import analyse
-from pwrl.experiments.sweeping.points import as_simulation
+from pwrl.experiments.measures.analyses import analyse, analyse_points
+from pwrl.experiments.running.points import axis_title, open_axes, points_of
 from pwrl.figures import (
     agreement,
     calibration,
+    clinic,
+    da_silva,
     diagram,
+    dopamine,
     fits,
+    laboratory,
+    larsen,
     maps,
     scorecard,
     summaries,
 )
-from pwrl.figures.style import GivenAxes, fit_into, style
+from pwrl.figures.style import GivenAxes, fit_into, one_above_another, ordered_colours, style
 
 View = Callable[..., list[Axes]]  # of a result and axes, and perhaps options
+_MOST_POINTS = 12
 
 # By kind of result: each view, and the variable or axis that it needs.
 _VIEWS: dict[str, dict[str, tuple[View, str]]] = {
@@ -51,6 +56,40 @@ _VIEWS: dict[str, dict[str, tuple[View, str]]] = {
         "recovery": (fits.recovery, "model_recovery"),
     },
 }
+_STUDIES: dict[str, View] = {
+    **dict.fromkeys(("larsen-1", "larsen-2", "larsen-3"), larsen.final_estimates),
+    "larsen-4": larsen.switching_runs,
+    "larsen-5": larsen.share_correct,
+    "larsen-6": diagram.circuit_and_trial,
+    "larsen-7": larsen.landscape,
+    "vta-confidence": dopamine.confidence,
+    "online-em": larsen.online_em,
+    "switch-detection": larsen.switch_detection,
+    "normality": da_silva.normality,
+    "constant-alpha": da_silva.constant_alpha,
+    "exploration": da_silva.exploration,
+    "q-distributions": da_silva.q_distributions,
+    "visits": da_silva.visits,
+    "critical-state": da_silva.critical_state,
+    "regret": da_silva.regret,
+    "gridworld-values": da_silva.gridworld_values,
+    "lesions": laboratory.lesions,
+    "dopamine": laboratory.dopamine,
+    "beta": laboratory.beta,
+    "noise": laboratory.noise,
+    "evidence": laboratory.evidence,
+    "reaction-times": laboratory.reaction_times,
+    "physiology": clinic.physiology,
+    "agreement": clinic.agreement,
+    "robustness": clinic.robustness,
+    "parkinson": clinic.parkinson,
+    "conflict": clinic.conflict,
+    "medication": clinic.medication,
+    "confidence-dopamine": dopamine.confidence_dopamine,
+    "cue-transfer": dopamine.cue_transfer,
+    "hidden-blocks": dopamine.hidden_blocks,
+    "rival": dopamine.rival,
+}
 _REMEDIES = {
     "q": "Keep 'q' when you run it.",
     "recorded_trial": "Run the circuit with record=pwrl.Recording(...).",
@@ -74,10 +113,7 @@ _SUMMARIES: dict[str, View] = {
 def views_of(result: xr.Dataset) -> dict[str, View]:
     """The views that the commands draw of a result."""
     if result.attrs.get("kind") == "study":
-        from pwrl.experiments.studies.catalogue import STUDIES  # it is slow to import
-
-        name = result.attrs["name"]
-        return {name: resolve_name(f"pwrl.figures.{STUDIES[name].drawing}")}
+        return {result.attrs["name"]: _STUDIES[result.attrs["name"]]}
     known = _VIEWS.get(result.attrs.get("kind", ""), {})
     return {name: view for name, (view, needs) in known.items() if needs in result.variables}
 
@@ -87,10 +123,10 @@ def draw(result: Any, view: str | None = None, axes: GivenAxes = None, **options
 
     Args:
         result: A dataset from pwrl, or for "stopping" also a table.
-        view: A simulation, or one point of a sweep, has "values", "activity" and "circuit". A
+        view: A simulation or a sweep has "values", "activity" and "circuit". A
             comparison also has "agreement", "maps" and "belief". A fit has "comparison",
             "predictive", "differences" and "recovery", and a score has "card". The names of
-            `pwrl.analyse` work too. None is the result's first view.
+            `pwrl.analyse` work too. None is the result's first view, or for a sweep "sweep".
         axes: Your own axes, one for each panel. None makes a new figure.
         options: Those of `pwrl.analyse`, with a `label` for the legend where several results
             share axes; or `populations` for "activity".
@@ -99,21 +135,50 @@ def draw(result: Any, view: str | None = None, axes: GivenAxes = None, **options
         check_instance("result", result, xr.Dataset, "a dataset (pwrl.load reads one from a file)")
     if not view and result.attrs.get("kind") == "sweep" and result["failure"].size > 1:
         view = "sweep"
-    if view in _SUMMARIES:
-        label = options.pop("label", "")
-        result = analyse(result, view, **options).assign_attrs(label=label)
-        drawing, options = _SUMMARIES[view], {}
-    else:
-        result = as_simulation(result)
-        drawing = _find(result, view)
-        known = list(inspect.signature(drawing).parameters)[2:]
-        if strange := options.keys() - known:
-            raise unknown("option of this view:", min(strange), known or ["none"])
     with style():
-        drawn = drawing(result, axes, **options)
+        if view in _SUMMARIES:
+            drawn = _draw_summaries(result, view, axes, options)
+        else:
+            drawn = _draw_runs(result, view, axes, options)
         for ax in drawn if axes is not None else ():
             fit_into(ax)
     return drawn[0].figure.figure  # the whole, if the axes are in a subfigure
+
+
+def _draw_summaries(result: Any, view: str, axes: GivenAxes, options: dict[str, Any]) -> list[Axes]:
+    """The points of a sweep share their axes."""
+    label, drawn = options.pop("label", ""), list[Axes]()
+    points = _labelled(result, analyse_points(result, view, options))
+    with ordered_colours(len(points)):
+        for name, summary in points.items():
+            labelled = summary.assign_attrs(label=", ".join(filter(None, (label, name))))
+            drawn = _SUMMARIES[view](labelled, drawn or axes)
+    return drawn
+
+
+def _draw_runs(result: Any, view: Any, axes: GivenAxes, options: dict[str, Any]) -> list[Axes]:
+    """Each point of a sweep has panels of its own."""
+    points = _labelled(result, points_of(result))
+    if len(points) > 1 and axes is not None:
+        raise InputError("Your own axes can take one point of a sweep. Select it with result.sel.")
+    places: Any = one_above_another(list(points)) if len(points) > 1 else [axes]
+    for run, place in zip(points.values(), places, strict=True):
+        drawing = _find(run, view)
+        known = list(inspect.signature(drawing).parameters)[2:]
+        if strange := options.keys() - known:
+            raise unknown("option of this view:", min(strange), known or ["none"])
+        drawn = drawing(run, place, **options)
+    return drawn
+
+
+def _labelled(result: Any, points: dict[tuple, xr.Dataset]) -> dict[str, xr.Dataset]:
+    if len(points) > _MOST_POINTS:
+        raise InputError(
+            f"{len(points)} points of a sweep are too many for one figure. Select at most "
+            f"{_MOST_POINTS} with result.sel, or draw the view 'sweep'."
+        )
+    titles = [axis_title(result, name) for name in open_axes(result)]
+    return {", ".join(map("{} {}".format, titles, labels)): x for labels, x in points.items()}
 
 
 def _find(result: xr.Dataset, view: str | None) -> View:

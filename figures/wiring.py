@@ -12,7 +12,7 @@ import xarray as xr
 from pwrl.circuit.description.description import Description, key
 from pwrl.circuit.description.influence import effects, sources
 from pwrl.circuit.description.parts import Latch, Phase, Plasticity, Population, Projection
-from pwrl.circuit.targets import Target
+from pwrl.circuit.interventions.targets import Target
 
 WEIGHTS, REWARD = "plastic weights", "the reward"  # no part can have such a name
 _DECISIONS = ("action", "responded_for")  # stored circuits have the second

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from pwrl._fields import check_number
+from pwrl.learners.policies import Policy, choose
 
 
 def effective_timesteps(n_steps: int, gamma: float, sparsity: float = 0) -> float:
@@ -47,19 +48,19 @@ def implicit_epsilon(mean: ArrayLike, variance: ArrayLike, *, exact: bool = True
     return 1 - (mass * (rivals_below[..., 1:] + rivals_below[..., :-1]) / 2).sum(-1)
 
 
-def gaussian_updates(
-    targets: np.ndarray, mean: float, variance: float, noise: float, constant_alpha: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, posterior variance and learning rate after each of a series of targets.
+def choice_shares(
+    policy: Policy, mean: ArrayLike, variance: ArrayLike, seed: int = 0
+) -> np.ndarray:
+    """How often a policy takes each action, in a million draws.
 
-    Adding alpha times the last prior variance to each posterior holds alpha constant, which is
-    the article's Bayesian reading of ordinary Q-learning.
+    Args:
+        policy: A policy such as `pwrl.QSampling()`, as it acts in the first episode.
+        mean: The mean of each action's value.
+        variance: Its variance.
+        seed: Decides the draws.
     """
-    history = []
-    for target in targets:
-        alpha = variance / (variance + noise)
-        mean += alpha * (target - mean)
-        history.append((mean, alpha * noise, alpha))
-        variance = alpha * noise + constant_alpha * alpha * variance
-    means, variances, alphas = np.transpose(history)
-    return means, variances, alphas
+    mean, variance = np.broadcast_arrays(np.asarray(mean, float), np.asarray(variance, float))
+    draws = np.random.default_rng(seed).random((1_000_000, len(mean) + 1))
+    values = np.broadcast_to(mean, (len(draws), len(mean))), variance
+    chosen, _ = choose(policy, values, draws, np.zeros(1))
+    return np.bincount(chosen, minlength=len(mean)) / len(draws)

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp, ndtr
 
 from pwrl._fields import check_number
-from pwrl._settings import Settings
 from pwrl.errors import InputError, unknown
+from pwrl.learners.parameters import Learner, as_learner, complete
 from pwrl.learners.rewards import RewardModel, get_reward_model
 from pwrl.learners.rule import learn
 from pwrl.learners.rules import make_agent
@@ -86,16 +86,21 @@ def expected_kl(
     return divergence
 
 
-def mean_path(settings: Settings, means: np.ndarray, rho: float) -> np.ndarray:
-    """The values after each trial if every update were its own expectation.
+def mean_path(learner: Learner | str, means: ArrayLike, rho: float) -> np.ndarray:
+    """The values after each trial, if every update were its own expectation.
 
-    `means` has the axes (trial, state). One learner for each cue and reward takes a step from
-    the common values, so this serves any rule that keeps no other memory.
+    Args:
+        learner: Any rule that remembers only its values and variances. Rewards follow its own
+            reward model, with a variance of 1. Its `q0` is by default the mean of the means.
+        means: The true mean reward, by trial and state.
     """
+    means = np.atleast_2d(np.asarray(means, float))
+    settings = complete(as_learner(learner), means.shape[1], 1, q0=means.mean())
     model, path = get_reward_model(settings.reward_model), np.empty(means.shape)
     q, variance = settings.q0, np.full_like(settings.q0, settings.v0)
     for trial, current in enumerate(means):
         if trial == 0 or (current != means[trial - 1]).any():
+            # One learner for each cue and reward takes a step from the common values.
             priors, rewards, masses = zip(*_trials(current, rho, model), strict=True)
             prior = np.repeat(priors, len(masses[0]), axis=0)
             reward, mass = np.ravel(rewards), np.ravel(masses)

@@ -9,7 +9,7 @@ import nbclient
 import nbformat
 import pytest
 
-from pwrl.circuit.interventions import KINDS
+from pwrl.circuit.interventions.base import KINDS
 from pwrl.circuit.models.surprise import SURPRISE
 from pwrl.experiments.running.config import to_experiment
 from pwrl.experiments.studies.catalogue import CLAIMS

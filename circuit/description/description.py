@@ -69,8 +69,8 @@ def in_order(parts: Iterable[Any], phases: Iterable[str]) -> list[Any]:
 class Description:
     """Parts in the order written, the numbers of states and actions, and the time step in ms.
 
-    `given` names the parts from the task. If it `is_for_build`, interventions are written for any
-    place and time, and numbers say where and when they act, so that one build serves them all.
+    `given` names the parts from the task. If it `is_for_build`, a lesion gives its factor to
+    every part, and numbers say where it acts, so that one build serves all lesions.
     """
 
     parts: tuple[Any, ...]

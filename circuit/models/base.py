@@ -8,7 +8,7 @@ from pwrl._fields import Checked, about, declare, field_names, flag, number, one
 from pwrl.circuit.description.description import Description, key, mentions
 from pwrl.circuit.description.parts import PUBLIC_PARTS, Parameter, Part
 from pwrl.circuit.description.scopes import Scopes
-from pwrl.circuit.interventions import Intervention, intervene
+from pwrl.circuit.interventions.base import Intervention, intervene
 from pwrl.circuit.models import edits
 from pwrl.circuit.models.inputs import kinds_of_task, require_readouts, surround
 from pwrl.circuit.models.setting import Setting

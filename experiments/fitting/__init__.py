@@ -1,1 +1,1 @@
-"""Likelihoods, fits and replays of given trials."""
+"""Likelihoods, simulated moments, their searches, and groups of subjects."""

@@ -2,7 +2,6 @@
 
 import zlib
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,37 +20,32 @@ from pwrl.experiments.fitting.search import Survey, best_values, search, search_
 from pwrl.experiments.tables.trials import Trials
 
 SUMMARIES = ("low", "high", "median")  # of each parameter: its interval, and its posterior
+_AS_FOUND = "as found: "
 _AT_BOUND = 9.2  # the logit of a place within 1e-4 of either end of a range
 
 
-class Estimate(NamedTuple):
-    values: Arrays  # of each parameter, by subject
-    column: Arrays  # those with their summaries, and the scores
-    groups: xr.Dataset | None = None
-
-
-def estimate(trials: Trials, model: Model, shrink: bool) -> Estimate:
+def estimate(trials: Trials, model: Model, shrink: bool) -> xr.Dataset:
+    """By subject, the parameters with their summaries, and the scores; and any groups' means."""
     if not model.ranges:
         column = _scores(trials, model, {})
-        return Estimate({}, column | {"log_evidence": column["log_likelihood"]})
+        return _by_subject(column | {"log_evidence": column["log_likelihood"]}, {})
     survey, prior = search(trials, model), wide_prior(model.ranges)
     samples = _sample(trials, model, survey)
     survey = survey.plus(samples.points, samples.log_likelihood)
-    values, column = (
-        best_values(trials, model, survey),
-        {"log_evidence": samples.log_evidence(prior)},
-    )
+    values = best_values(trials, model, survey)
+    column = {"log_evidence": samples.log_evidence(prior)}
     if model.settings is None:
-        return Estimate(values, column | _scores(trials, model, values))
+        return _by_subject(column | _scores(trials, model, values), values)
 
-    covariance, groups = samples.hill(prior).covariance, None
+    covariance, groups = samples.hill(prior).covariance, xr.Dataset()
     if shrink or trials.members is not None:
         hierarchy = _hierarchy(trials, model, samples)
         samples, prior = hierarchy.subjects, hierarchy.within
         if trials.members is not None:
             groups = compare_groups(hierarchy, model.ranges, trials.members)
-    low, high, median = samples.quantiles(prior, [0.025, 0.975, 0.5])
+    (median,) = samples.quantiles(prior, [0.5])
     if shrink:
+        low, high = samples.quantiles(prior, [0.025, 0.975])
         values = as_values(model.ranges, median)
     else:
         objective, peak = partial(log_likelihood, trials, model), as_points(model.ranges, values)
@@ -63,15 +57,32 @@ def estimate(trials: Trials, model: Model, shrink: bool) -> Estimate:
     for rate, is_used in _uses(trials, model).items():
         for name in (rate, *(f"{rate}_{x}" for x in SUMMARIES)):
             column[name] = np.where(is_used, column[name], np.nan)
-        if groups is not None and not is_used.any():
+        if groups and not is_used.any():
             groups = groups.drop_sel(parameter=rate)
     own = {name: column[name] for name in values}
-    return Estimate(values, own | column | _scores(trials, model, values, own), groups)
+    return _by_subject(own | column | _scores(trials, model, values, own), values).merge(groups)
+
+
+def _by_subject(column: Arrays, values: Arrays) -> xr.Dataset:
+    column = column | {_AS_FOUND + name: x for name, x in values.items()}
+    return xr.Dataset({name: ("subject", x) for name, x in column.items()})
+
+
+def values_of(found: xr.Dataset) -> Arrays:
+    """The parameters of an estimate, with a number even for a rate that no trial used."""
+    names = [name for name in map(str, found) if name.startswith(_AS_FOUND)]
+    return {name.removeprefix(_AS_FOUND): found[name].to_numpy() for name in names}
+
+
+def reported(found: xr.Dataset) -> Arrays:
+    """What a result shows of an estimate for each subject."""
+    own = {str(name): x.to_numpy() for name, x in found.items() if x.dims == ("subject",)}
+    return {name: x for name, x in own.items() if not name.startswith(_AS_FOUND)}
 
 
 def held_out(
     trials: Trials, model: Model, fitted: Arrays, folds: np.ndarray, shrink: bool
-) -> np.ndarray:
+) -> xr.Dataset:
     """Each subject's log likelihood, with each fold scored under a fit to the others.
 
     The values that were `fitted` to all folds only start those searches.
@@ -86,7 +97,7 @@ def held_out(
             found = _hierarchy(others, model, _sample(others, model, survey))
             values = as_values(model.ranges, found.subjects.quantiles(found.within, [0.5])[0])
         logs[is_out] = run(trials, model, values)["log_probability"][is_out]
-    return trials.total(logs)
+    return _by_subject({"held_out": trials.total(logs)}, {})
 
 
 def run(trials: Trials, model: Model, values: Arrays) -> Arrays:

@@ -13,11 +13,9 @@ import xarray as xr
 from pwrl._fields import Checked, field_names
 from pwrl._system import PathLike
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.results.files import fitted_names, load
+from pwrl.experiments.running.results import fitted_names, load
 from pwrl.experiments.tables.columns import Columns
 from pwrl.learners.parameters import Learner, as_learner
-
-_FORMER_Q0 = {"bernoulli": 0.5, "exponential": 1.0, "poisson": 1.0}
 
 _log = logging.getLogger("pwrl")
 
@@ -34,23 +32,13 @@ class Fitted:
         if name not in fits["learner"]:
             raise unknown("fitted learner", name, fits["learner"].to_numpy())
         self._fits, self._options = fits.sel(learner=name), json.loads(fits.attrs["parameters"])
-        # Format 1 has one learner for all its rules.
-        table = self._options.get("variants", {}).get(
-            name, self._options["learner"] | {"rule": name}
-        )
-        if "outcomes" not in self._options:  # such a fit did not store the defaults that it took
-            model = table.get("reward_model") or "normal"
-            taken = {"reward_model": model, "q0": _FORMER_Q0.get(model, 0.0), "v0": 1.0}
-            table = taken | {name: x for name, x in table.items() if x is not None}
-        low, high = self._options.get("outcomes") or (0.0, 1.0)
+        table = self._options["variants"][name]
+        low, high = self._options["outcomes"] or (0.0, 1.0)
         self.outcomes = low, high
         self.learner = Learner(
             **{name: table[name] for name in field_names(Learner) if name in table}
         )
-        if isinstance(given, Learner) and (
-            ignored := _departures(given, self.learner).keys() - {"rule"}
-        ):
-            _log.warning(f"The fit's own values are used for: {', '.join(sorted(ignored))}.")
+        self._given = given
 
     def columns(self, given: Columns) -> Columns:
         """The fit's, with any that are given in their place. Selections of rows add up."""
@@ -63,6 +51,10 @@ class Fitted:
 
     def values(self, subjects: list[str]) -> dict[str, np.ndarray]:
         """Each subject's fitted parameters."""
+        if isinstance(self._given, Learner) and (
+            ignored := _departures(self._given, self.learner).keys() - {"rule"}
+        ):
+            _log.warning(f"The fit's own values are used for: {', '.join(sorted(ignored))}.")
         if unfitted := sorted(set(subjects) - set(self._fits["subject"].to_numpy())):
             raise InputError(
                 f"Subject {unfitted[0]!r} has no fit. Leave its rows out with --where."

@@ -10,9 +10,9 @@ import xarray as xr
 from pwrl._protocol import Arrays
 from pwrl._settings import Settings
 from pwrl._streams import Streams
-from pwrl.experiments.analysis.conditions import mean_with_margin
 from pwrl.experiments.fitting.blocks import learn_along, scatter, stack_blocks, with_values
 from pwrl.experiments.fitting.choices import HABITS, choice_model, favoured
+from pwrl.experiments.measures.statistics import mean_with_margin
 from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.rewards import assumed_by
 from pwrl.learners.updates import posterior

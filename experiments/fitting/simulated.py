@@ -1,4 +1,4 @@
-"""Results of `simulate`, as a table of trials."""
+"""The trials of a table, or of results of `simulate`."""
 
 import json
 import os
@@ -13,14 +13,30 @@ import xarray as xr
 
 from pwrl._fields import check_instance
 from pwrl.errors import InputError
-from pwrl.experiments.results.files import load
+from pwrl.experiments.running.results import load
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.files import Tables
+from pwrl.experiments.tables.reading import read_trials
+from pwrl.experiments.tables.trials import Trials
 
-Source: TypeAlias = Tables | xr.Dataset | Mapping[str, xr.Dataset]
+Source: TypeAlias = Tables | xr.Dataset | Mapping[str, xr.Dataset] | Trials
 
 
-def as_table(source: Source, columns: Columns, by_diffusion: bool = True) -> tuple[Tables, Columns]:
+def trials_of(
+    source: Source,
+    columns: Columns,
+    reward_model: str | None,
+    to_fit: bool = True,
+    by_diffusion: bool = True,
+) -> Trials:
+    """As `read_trials`, from any source. Trials that are read already stay as they are."""
+    if isinstance(source, Trials):
+        return source
+    table, columns = _as_table(source, columns, by_diffusion)
+    return read_trials(table, columns, reward_model, to_fit, by_diffusion)
+
+
+def _as_table(source: Any, columns: Columns, by_diffusion: bool) -> tuple[Tables, Columns]:
     """A table as it is. Of a simulation, or a mapping of groups to those, the trials and roles."""
     check_instance("columns", columns, Columns, "a pwrl.Columns")
     only: Any = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source

@@ -1,5 +1,6 @@
 """A user's trials as a task, so that they run through a circuit as any other task does."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -11,29 +12,30 @@ from pwrl._protocol import Arrays, Protocol
 from pwrl._settings import Settings
 from pwrl._streams import Streams
 from pwrl.errors import InputError
+from pwrl.experiments.fitting.blocks import with_values
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.tables.trials import Trials
 from pwrl.experiments.tasks.task import Task
+from pwrl.learners.policies import Softmax
 
 
 class TableTask(Task):
     """Each block is a subject to the circuit, and has noise of its own.
 
-    With a `beta` the circuit chooses too, but it still learns from the table's action. The circuits
-    know Bernoulli rewards only as 0 and 1, so rewards are counted in a `unit` from the `lowest`.
+    Subjects can have `values` of their own. With a `beta` the circuit chooses too, but it still
+    learns from the table's action. The circuits know Bernoulli rewards only as 0 and 1, so rewards
+    are counted in a `unit` from the `lowest`.
     """
 
-    def __init__(self, trials: Trials, settings: Settings, beta: Any) -> None:
+    def __init__(self, trials: Trials, settings: Settings, values: Arrays, beta: Any) -> None:
         if trials.forgone is not None:
             raise InputError(
                 "The circuit learns from the outcome of one action on each trial. Name that "
                 "outcome with --reward, or use the algorithm engine."
             )
-        self.trials, self.lowest, self.unit = (
-            trials,
-            settings.outcomes[0],
-            np.ptp(settings.outcomes),
-        )
+        self.trials, self.values, self._given = trials, values, (settings, beta)
+        self.lowest, self.unit = settings.outcomes[0], np.ptp(settings.outcomes)
+        settings = with_values(settings, values)
         least, most = np.subtract(settings.value_range, self.lowest) / self.unit
         self.settings = replace(
             settings,
@@ -52,10 +54,18 @@ class TableTask(Task):
         self.rows = np.full([x.max() + 1 for x in self._places], -1)  # by (block, position)
         self.rows[self._places] = range(len(trials.block))
 
-    def repeat(self, block: int, times: int) -> None:
-        """Let every subject of the circuit take this one block."""
-        own = self.rows[block]
-        self.rows = np.tile(own[own >= 0], (times, 1))
+    def of_subject(self, subject: int) -> "TableTask":
+        (settings, beta), own = self._given, np.array([subject])
+        values = {name: x[own] for name, x in self.values.items()}
+        return TableTask(
+            self.trials.of(own), settings, values, beta[own] if np.ndim(beta) else beta
+        )
+
+    def repeating(self, block: int, times: int) -> "TableTask":
+        """A task in which every subject of the circuit takes this one block."""
+        task, own = copy(self), self.rows[block]
+        task.rows = np.tile(own[own >= 0], (times, 1))
+        return task
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -102,6 +112,11 @@ class TableExperiment(Experiment):
     """Its subjects are blocks, and a person's blocks share their parameters."""
 
     task: TableTask
+
+    def _check(self) -> None:
+        object.__setattr__(self, "policy", Softmax())  # which adds no exploration of its own
+        object.__setattr__(self, "subjects", len(self.task.rows))
+        super()._check()
 
     @property
     def settings(self) -> Settings:

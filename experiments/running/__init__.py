@@ -1,1 +1,1 @@
-"""One experiment, on either engine."""
+"""Experiments on either engine, their results, and the jobs in which many of them run."""

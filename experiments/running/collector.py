@@ -11,9 +11,9 @@ import xarray as xr
 from pwrl._protocol import Arrays
 from pwrl.circuit.backend.runner import Chunk, Runner
 from pwrl.circuit.models.base import is_damaged
-from pwrl.experiments.results.timeline import usual_phases
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.range_report import RangeReport
+from pwrl.experiments.running.timeline import usual_phases
 from pwrl.experiments.running.variables import MOVE_LABELS, RENAMED, variables_of
 from pwrl.experiments.tasks.task import annotations, labels_of
 

@@ -9,7 +9,7 @@ from typing import Any
 from pwrl._fields import Checked, build, check_keys, field_names
 from pwrl._system import PathLike
 from pwrl.circuit.description.parts import PUBLIC_PARTS
-from pwrl.circuit.interventions import KINDS as INTERVENTIONS
+from pwrl.circuit.interventions.base import KINDS as INTERVENTIONS
 from pwrl.circuit.models.base import CustomCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit

@@ -12,7 +12,7 @@ from pwrl._fields import REQUIRED, Checked, instance, number, one_of, several
 from pwrl._protocol import Protocol
 from pwrl._settings import Settings
 from pwrl._streams import MAX_SEED
-from pwrl.circuit.interventions import Intervention
+from pwrl.circuit.interventions.base import Intervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.setting import Setting

@@ -6,7 +6,7 @@ from typing import Any
 
 from pwrl._streams import Cohort
 from pwrl.circuit.description.parts import PUBLIC_PARTS, Input, Population
-from pwrl.circuit.interventions import Intervention
+from pwrl.circuit.interventions.base import Intervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.errors import InputError

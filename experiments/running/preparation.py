@@ -11,7 +11,7 @@ from pwrl._streams import Cohort
 from pwrl.circuit.backend.runner import Runner
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.parts import Input
-from pwrl.circuit.interventions import Intervention, switches
+from pwrl.circuit.interventions.base import Intervention, switches
 from pwrl.circuit.models.base import BaseCircuit, describe_circuit, is_edited
 from pwrl.circuit.models.setting import Setting
 from pwrl.circuit.recording import Recording

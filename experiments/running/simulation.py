@@ -12,16 +12,16 @@ from pwrl._streams import Cohort
 from pwrl._system import count_workers, progress_bar, require_memory
 from pwrl.circuit.backend.runner import Chunk, Runner
 from pwrl.circuit.description.storage import to_json
-from pwrl.circuit.interventions import Intervention
+from pwrl.circuit.interventions.base import Intervention
 from pwrl.circuit.models.base import BaseCircuit, cautions
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.recording import Recording
-from pwrl.experiments.results.files import stamp
 from pwrl.experiments.running.collector import Collector
 from pwrl.experiments.running.config import to_table
 from pwrl.experiments.running.experiment import BULKY, Experiment
 from pwrl.experiments.running.range_report import notify
 from pwrl.experiments.running.reference import run_algorithm
+from pwrl.experiments.running.results import stamp
 from pwrl.experiments.running.variables import result_bytes
 from pwrl.experiments.tasks.supply import Supply
 from pwrl.experiments.tasks.task import Task

@@ -1,1 +1,1 @@
-"""A circuit against the published data. docs/scorecard.md gives the methods."""
+"""The scorecard's rows and their experiments. docs/scorecard.md gives the methods."""

@@ -12,7 +12,7 @@ from pwrl.circuit.models.physiological.vta import WINDOW
 from pwrl.errors import InputError
 from pwrl.experiments.fitting.choices import Diffusion
 from pwrl.experiments.fitting.races import BOUND, LAG
-from pwrl.experiments.validation.lab import Lab
+from pwrl.experiments.scorecard.lab import Lab
 
 
 def set_point(d: Description, nucleus: str) -> float:

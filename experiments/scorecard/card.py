@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pwrl.circuit.interventions import Scale, Stimulate
+from pwrl.circuit.interventions.changes import Scale
+from pwrl.circuit.interventions.stimulation import Stimulate
+from pwrl.experiments.measures.finding import Finding, around
+from pwrl.experiments.measures.statistics import jackknife, least_sure, rms
 from pwrl.experiments.scorecard import published as data
 from pwrl.experiments.scorecard.choices import selection, stop_signal
 from pwrl.experiments.scorecard.disease import known_pairs, rhythm, times
 from pwrl.experiments.scorecard.dopamine import confidence, hidden_blocks, reward_sizes
 from pwrl.experiments.scorecard.dots import random_dots
+from pwrl.experiments.scorecard.lab import NUCLEI
 from pwrl.experiments.scorecard.measures import against, against_arithmetic, measure
 from pwrl.experiments.scorecard.nuclei import resting, shock, three_phases
 from pwrl.experiments.scorecard.predictions import predictions
-from pwrl.experiments.validation.finding import Finding, around, jackknife, least_sure, rms
-from pwrl.experiments.validation.lab import NUCLEI
 
 _HEALTHY, _DEPLETED, _LEVODOPA, _STIMULATED, _UNPULSED = (
     (known_pairs, x) for x in ("healthy", "depleted", "levodopa", "stimulated", "unpulsed")

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pwrl.circuit.interventions import Scale
+from pwrl.circuit.interventions.changes import Scale
 from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError
-from pwrl.experiments.analysis.stopping import stopping
-from pwrl.experiments.results.timeline import phases
+from pwrl.experiments.measures.stopping import stopping
+from pwrl.experiments.running.timeline import phases
 from pwrl.experiments.scorecard.arithmetic import reaction_times
+from pwrl.experiments.scorecard.lab import Lab
 from pwrl.experiments.scorecard.published import PATIENTS
 from pwrl.experiments.tasks.schedule import Schedule
 from pwrl.experiments.tasks.stop_signal import StopSignal
-from pwrl.experiments.validation.lab import Lab
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import Softmax
 

@@ -6,13 +6,13 @@ import numpy as np
 import scipy
 import xarray as xr
 
-from pwrl.circuit.interventions import Scale
+from pwrl.circuit.interventions.changes import Scale
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError
-from pwrl.experiments.analysis.rates import round_event, spectrum, within
+from pwrl.experiments.measures.rates import round_event, spectrum, within
 from pwrl.experiments.scorecard.choices import choose_known
+from pwrl.experiments.scorecard.lab import Lab
 from pwrl.experiments.scorecard.nuclei import resting_rates
-from pwrl.experiments.validation.lab import Lab
 
 _RECORDED = 30  # trials
 

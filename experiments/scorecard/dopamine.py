@@ -10,15 +10,16 @@ from scipy.special import ndtr
 
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError
-from pwrl.experiments.results.timeline import time_of
+from pwrl.experiments.running.timeline import time_of
 from pwrl.experiments.scorecard.arithmetic import dopamine_responses
+from pwrl.experiments.scorecard.lab import SUBJECTS, Lab
 from pwrl.experiments.scorecard.published import CONFIDENCE, REWARD_SIZES
 from pwrl.experiments.tasks.schedule import Schedule
 from pwrl.experiments.tasks.task import Task
-from pwrl.experiments.validation.lab import SUBJECTS, Lab
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import Softmax
 
+KNOWING, GREEDY = Learner(q0=np.eye(2)), Softmax(30)  # as well-trained mice are
 _EVENTS = {"cue": "stimulus", "outcome": "reward"}
 
 
@@ -76,10 +77,11 @@ def reward_sizes(lab: Lab, trials: int = 300) -> xr.Dataset:
     return xr.Dataset({"cue": cue.mean("trial"), "outcome": by_size})
 
 
-def confidence(lab: Lab, trials: int = 150) -> xr.Dataset:
+def contrast_task(lab: Lab, trials: int) -> tuple[Schedule, xr.DataArray, float]:
     """Lak et al. (2020): the correct side always pays, and a noisy percept gives the prior.
 
-    The percept's noise is fitted to the mice's accuracy.
+    With the task come each trial's contrast and the percept's noise, which is fitted to the mice's
+    accuracy.
     """
     random, contrasts = np.random.default_rng(lab.seed), CONFIDENCE["contrast"].to_numpy()
     accuracy, shape = CONFIDENCE["accuracy"].to_numpy(), (SUBJECTS, trials)
@@ -93,8 +95,13 @@ def confidence(lab: Lab, trials: int = 150) -> xr.Dataset:
     prior = support / support.sum(-1, keepdims=True)
     columns = _in_turn(prior=prior, true_state=side, reward=np.eye(2)[side])
     task = Schedule(**columns, reward_model="bernoulli")
-    run = responses(lab, task, Learner(q0=np.eye(2)), range(trials), policy=Softmax(30))
-    is_kind = (run["reward"].copy(data=contrast) == CONFIDENCE["contrast"]) & (
+    return task, xr.DataArray(contrast, dims=("subject", "trial")), sd
+
+
+def confidence(lab: Lab, trials: int = 150) -> xr.Dataset:
+    task, contrast, sd = contrast_task(lab, trials)
+    run = responses(lab, task, KNOWING, range(trials), policy=GREEDY)
+    is_kind = (contrast == CONFIDENCE["contrast"]) & (
         (run["reward"] > 0) == (CONFIDENCE["outcome"] == "correct")
     )
     found = {

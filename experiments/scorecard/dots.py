@@ -7,9 +7,9 @@ import scipy
 import xarray as xr
 from scipy.special import expit
 
+from pwrl.experiments.scorecard.lab import Lab
 from pwrl.experiments.scorecard.published import RANDOM_DOTS
 from pwrl.experiments.tasks.bandits import RandomDots
-from pwrl.experiments.validation.lab import Lab
 
 _ASSUMED = 0.128  # trades off exactly against the threshold, so it is fixed and not fitted
 

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
-from pwrl.experiments.validation.lab import Lab
+from pwrl.circuit.models.base import BaseCircuit
+from pwrl.errors import InputError
+from pwrl.experiments.scorecard.lab import Lab
 
 Protocol = tuple  # an experiment, and its arguments after the lab
 
@@ -38,3 +42,16 @@ def against_arithmetic(own: Measure) -> dict[str, Any]:
 
 def _by_arithmetic(lab: Lab, experiment: Callable[..., xr.Dataset], *arguments: Any) -> xr.Dataset:
     return experiment(replace(lab, engine="algorithm"), *arguments)
+
+
+def of_a_circuit(function: Callable[[BaseCircuit], Any]) -> Measure:
+    """A user's function as an experiment, whose values are read as they are."""
+    return measure(itemgetter("values"), (_call_with_circuit, function))
+
+
+def _call_with_circuit(lab: Lab, function: Callable[[BaseCircuit], Any]) -> xr.Dataset:
+    values = function(lab.circuit)
+    try:
+        return xr.Dataset({"values": ("subject", np.ravel(np.asarray(values, float)))})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"needs a measure that returns numbers, not {values!r}") from error

@@ -4,15 +4,16 @@ import numpy as np
 import xarray as xr
 
 from pwrl.circuit.description.influence import effects
-from pwrl.circuit.interventions import Scale, Stimulate
+from pwrl.circuit.interventions.changes import Scale
+from pwrl.circuit.interventions.stimulation import Stimulate
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError
-from pwrl.experiments.results.timeline import usual_phases
+from pwrl.experiments.measures.statistics import least_sure
+from pwrl.experiments.running.timeline import usual_phases
 from pwrl.experiments.scorecard.arithmetic import set_point
+from pwrl.experiments.scorecard.lab import Lab
 from pwrl.experiments.scorecard.published import RESTING
 from pwrl.experiments.tasks.bandits import Bandit
-from pwrl.experiments.validation.finding import least_sure
-from pwrl.experiments.validation.lab import Lab
 
 # A blocker reaches all cells of a nucleus.
 _PALLIDUM = {"gp": ("gp", "arkypallidal"), "output": ("output",)}

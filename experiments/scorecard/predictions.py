@@ -8,12 +8,12 @@ from functools import partial
 
 import xarray as xr
 
+from pwrl.experiments.measures.finding import Finding, around
 from pwrl.experiments.scorecard.choices import selection, stop_signal
 from pwrl.experiments.scorecard.disease import during_choices
 from pwrl.experiments.scorecard.dots import random_dots
 from pwrl.experiments.scorecard.measures import against, against_arithmetic, measure
 from pwrl.experiments.scorecard.nuclei import shock, three_phases
-from pwrl.experiments.validation.finding import Finding, around
 
 
 def predictions() -> Iterator[Finding]:

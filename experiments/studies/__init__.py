@@ -1,1 +1,1 @@
-"""The simulations behind `pwrl figures`, and the claims that they test."""
+"""The figures' simulations, written with the public names, and the claims that they test."""

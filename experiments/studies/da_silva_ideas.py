@@ -4,20 +4,16 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from pwrl.experiments.running.config import KINDS
-from pwrl.experiments.validation.finding import (
-    Finding,
-    around,
-)
-from pwrl.experiments.validation.lab import Lab
-from pwrl.learners.bayesian_theory import effective_timesteps, gaussian_updates, implicit_epsilon
-from pwrl.learners.policies import choose
+from pwrl import BayesUCB, EpsilonGreedy, Finding, MyopicVPI, QSampling
+from pwrl.experiments.measures.finding import around
+from pwrl.experiments.studies.bench import Bench, one_job
+from pwrl.learners import choice_shares, effective_timesteps, implicit_epsilon
 
 _REWARDS = {"skew-normal": stats.skewnorm(5, scale=2), "Bernoulli": stats.bernoulli(0.4)}
 _RETURNS = ((1, 0.99, 0), (100, 0.5, 0), (100, 0.99, 19), (100, 0.9, 0), (100, 0.99, 0))
 
 
-def normality(lab: Lab) -> xr.Dataset:
+def normality(lab: Bench) -> xr.Dataset:
     """Standardised returns, for each (timesteps, gamma, sparsity)."""
     draws, seed, edges = lab.size(200_000, 20_000), lab.seed, np.linspace(-4, 4, 41)
     settings = {f"N {n}, γ {gamma}, ξ {gap}": (n, gamma, gap) for n, gamma, gap in _RETURNS}
@@ -39,21 +35,36 @@ def normality(lab: Lab) -> xr.Dataset:
     return lab.grid(point, reward=list(_REWARDS), setting=list(settings)).assign_attrs(draws=draws)
 
 
-def constant_alpha(lab: Lab) -> xr.Dataset:
+def gaussian_updates(targets: np.ndarray, variance: float, noise: float, holds: bool) -> np.ndarray:
+    """The mean, the posterior variance and the learning rate after each target, from a mean of 0.
+
+    Adding alpha times the last prior variance to each posterior `holds` alpha constant, which is
+    the article's Bayesian reading of ordinary Q-learning.
+    """
+    mean, history = 0, []
+    for target in targets:
+        alpha = variance / (variance + noise)
+        mean += alpha * (target - mean)
+        history.append((mean, alpha * noise, alpha))
+        variance = alpha * noise + holds * alpha * variance
+    return np.transpose(history)
+
+
+def constant_alpha(lab: Bench) -> xr.Dataset:
     targets = np.random.default_rng(lab.seed).normal(5, 2, 40)
-    runs = np.array([gaussian_updates(targets, 0, 2, 4, constant) for constant in (False, True)])
+    runs = np.array([gaussian_updates(targets, 2, 4, holds) for holds in (False, True)])
     axes = ("update", "step")
     variables = {x: (axes, runs[:, i]) for i, x in enumerate(("mean", "variance", "alpha"))}
     coordinates = {"update": ["Bayesian", "constant alpha"], "step": np.arange(1, 41)}
     return xr.Dataset(variables | {"target": ("step", targets)}, coordinates)
 
 
-def exploration(lab: Lab) -> xr.Dataset:
+@one_job
+def exploration(lab: Bench) -> xr.Dataset:
     mean, sd = np.array([1.0, 0.6, 0.0, -1.0]), np.array([0.3, 1.0, 1.5, 0.6])
-    draws = np.random.default_rng(lab.seed).random((lab.size(1_000_000, 50_000), 5))
-    policies = {name: kind() for name, kind in KINDS["policy"].items() if name != "softmax"}
-    values = (np.broadcast_to(mean, (len(draws), 4)), sd**2)
-    chosen = [choose(policy, values, draws, np.zeros(1))[0] for policy in policies.values()]  # type: ignore[arg-type]
+    policies = {"epsilon-greedy": EpsilonGreedy(), "bayes-ucb": BayesUCB()}
+    policies |= {"q-sampling": QSampling(), "myopic-vpi": MyopicVPI()}
+    shares = [choice_shares(policy, mean, sd**2, lab.seed) for policy in policies.values()]
 
     lead = np.linspace(0, 4, 41)
     four = lead[:, None] * [1, 0, 0, 0]
@@ -61,7 +72,7 @@ def exploration(lab: Lab) -> xr.Dataset:
         {
             "mean": ("action", mean),
             "sd": ("action", sd),
-            "share": (("policy", "action"), [np.bincount(x, minlength=4) / len(x) for x in chosen]),
+            "share": (("policy", "action"), shares),
             "exact": ("lead", implicit_epsilon(four, 1)),
             "article": ("lead", implicit_epsilon(four, 1, exact=False)),
             "two_actions": ("lead", implicit_epsilon(four[:, :2], 1)),

@@ -8,22 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pwrl.experiments.analysis.regret import best_return
-from pwrl.experiments.running.experiment import Experiment
-from pwrl.experiments.studies.walks import CRITICAL, DOWN, greedy_route, walk
-from pwrl.experiments.tasks.gridworld import Gridworld, grid_of
-from pwrl.experiments.validation.finding import (
-    Estimate,
-    Finding,
-    around,
-    median_of,
-    share_of,
-)
-from pwrl.experiments.validation.lab import Lab
-from pwrl.learners.parameters import Learner
-from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling
+from pwrl import BayesUCB, EpsilonGreedy, Finding, Gridworld, Learner, MyopicVPI, QSampling
+from pwrl.experiments.measures.finding import around
+from pwrl.experiments.measures.statistics import Estimate, median_of, share_of
+from pwrl.experiments.studies.bench import Bench
+from pwrl.experiments.studies.walks import CRITICAL, DOWN, greedy_route, walk, with_routes
 
 _WORLD = Gridworld(rho=1, slip=0, prior="cue", episodes=5000)
+_MAP = ["row", "column", "symbol", "terminal"]
 _POLICIES = {
     "epsilon-greedy": EpsilonGreedy(),
     "decaying epsilon": EpsilonGreedy(decay=1e-4, minimum=0.02),
@@ -53,72 +45,66 @@ def _walk(
         learner = Learner("confidence-weighted" if task.rho == 1 else "pwrl-variance")
     else:
         learner = Learner("bayesian-q", v0=v0)
-    return walk(Experiment(task, learner, "algorithm", chooser, subjects=runs, seed=seed))
+    return walk(task, learner, chooser, runs, seed)
 
 
-def sampling_runs(lab: Lab) -> dict[str, xr.Dataset]:
-    """Three views of the same runs of Q-value sampling.
+def _sampling_runs(lab: Bench) -> xr.Dataset:
+    """Runs of Q-value sampling, which three figures share.
 
     Anchoring is rare and is settled early, so there are more and shorter runs than the article's.
     """
     task, half = replace(_WORLD, episodes=lab.size(1500, 300)), lab.size(200, 15)
-    halves = lab.grid(
-        lambda n: _walk(task, "Q-value sampling", half, 2 * lab.seed + n, _WIDE_V0), half=range(2)
-    )
-    runs = xr.concat([halves.sel(half=n, drop=True) for n in range(2)], "run")
-    for name, forced in (("route", False), ("forced_route", True)):
-        routes = [greedy_route(task, q, forced) for q in runs["q"].to_numpy()]
-        padded = [np.pad(route, (0, task.max_moves + 1 - len(route)), "edge") for route in routes]
-        runs[name] = (("run", "move"), padded)
-        runs[f"{name}_return"] = ("run", [grid_of(task).reward_mean[x[1:]].sum() for x in routes])
+    seed = 2 * lab.seed
+    halves = lab.grid(lambda n: _walk(task, "Q-value sampling", half, seed + n, _WIDE_V0), n=[0, 1])
+    runs = with_routes(task, xr.concat([halves.sel(n=n, drop=True) for n in (0, 1)], "run"))
+    return runs.assign(avoids_down=runs["q"][:, CRITICAL].argmax("action").drop_vars(_MAP) != DOWN)
 
-    # Shown are the first optimal run and the first anchored one, at the critical state if any is.
-    is_optimal = (runs["route_return"] == best_return(task)).to_numpy()
-    avoids_down = runs["q"].to_numpy()[:, CRITICAL].argmax(-1) != DOWN
-    anchored = [*np.flatnonzero(avoids_down), *np.flatnonzero(~is_optimal)]
-    picked = {
-        "optimal": is_optimal.argmax(),
-        **({"anchored": anchored[0]} if anchored else {"last": -1}),
-    }
-    shown = runs.isel(run=list(picked.values())).assign_coords(run=list(picked))
 
-    visits = shown[["visits", "route"]].assign_attrs(
-        episodes=task.episodes,
+def _shown(runs: xr.Dataset) -> xr.Dataset:
+    """The first optimal run and the first anchored one, at the critical state if any is."""
+    anchored = [*np.flatnonzero(runs["avoids_down"]), *np.flatnonzero(~runs["is_optimal"])]
+    picked = {"optimal": int(runs["is_optimal"].to_numpy().argmax())}
+    picked |= {"anchored": anchored[0]} if anchored else {"last": -1}
+    return runs.isel(run=list(picked.values())).assign_coords(run=list(picked))
+
+
+def visits(lab: Bench) -> xr.Dataset:
+    runs = _sampling_runs(lab)
+    return _shown(runs)[["visits", "route"]].assign_attrs(
+        {name: runs[name].to_numpy().astype(int) for name in ("reached_goal", "is_optimal")},
+        episodes=runs.sizes["episode"],
         final_returns=runs["route_return"].to_numpy(),
-        reached_goal=(grid_of(task).reward_mean[runs["route"][:, -1]] > 0).astype(int),
     )
-    critical = shown[["critical_q", "critical_sd"]].assign_coords(
-        grid_of(task).coordinates().coords
-    )
-    critical.update(shown[["route", "forced_route"]].isel(run=1, drop=True))
-    critical.attrs = {
-        "runs": 2 * half,
-        "avoid_down": int(avoids_down.sum()),
-        "gain_when_forced": int(
-            (runs["forced_route_return"] > runs["route_return"])[avoids_down].sum()
-        ),
-    }
-    distributions = _distributions(task, runs.isel(run=is_optimal))
-    return {"q-distributions": distributions, "visits": visits, "critical-state": critical}
 
 
-def _distributions(task: Gridworld, optimal_runs: xr.Dataset) -> xr.Dataset:
-    """The first run's values beside Q*, and every run's error on and off its own route."""
-    grid, exact, q = grid_of(task), task.optimal_q(), optimal_runs["q"].to_numpy()
+def critical_state(lab: Bench) -> xr.Dataset:
+    shown = _shown(runs := _sampling_runs(lab))
+    result = shown[["critical_q", "critical_sd", *_MAP]]
+    result.update(shown[["route", "forced_route"]].isel(run=1, drop=True))
+    gains = runs["avoids_down"] & (runs["forced_route_return"] > runs["route_return"])
+    counts = {"avoid_down": int(runs["avoids_down"].sum()), "gain_when_forced": int(gains.sum())}
+    return result.assign_attrs(counts, runs=runs.sizes["run"])
+
+
+def q_distributions(lab: Bench) -> xr.Dataset:
+    """The first optimal run's values beside Q*, and each such run's error on and off its route."""
+    runs = _sampling_runs(lab)
+    optimal_runs, exact = runs.isel(run=runs["is_optimal"]), _WORLD.optimal_q()
+    q = optimal_runs["q"].to_numpy()
     visited = (optimal_runs["route"].to_numpy()[..., None] == np.arange(len(exact))).any(1)
     is_taken = visited[..., None] & (q == q.max(-1, keepdims=True))
-    error = np.where(grid.terminal[:, None], np.nan, np.abs(q - exact))
-    best = greedy_route(task, exact)[1:]
+    error = np.where(runs["terminal"].to_numpy()[:, None], np.nan, np.abs(q - exact))
+    start, *best = greedy_route(_WORLD, exact)
     first = optimal_runs[["q", "sd"]].isel(run=0)
     return first.assign(optimal_q=(("state", "action"), exact)).assign_attrs(
         on_route=np.nanmean(error, (1, 2), where=is_taken),
         off_route=np.nanmean(error, (1, 2), where=~is_taken),
-        start_sd=optimal_runs["sd"].to_numpy()[:, grid.start, DOWN],
-        return_sd=np.linalg.norm(task.gamma ** np.arange(len(best)) * grid.reward_sd[best]),
+        start_sd=optimal_runs["sd"].to_numpy()[:, start, DOWN],
+        return_sd=np.linalg.norm(_WORLD.gamma ** np.arange(len(best)) * runs["reward_sd"][best]),
     )
 
 
-def regret(lab: Lab) -> xr.Dataset:
+def regret(lab: Bench) -> xr.Dataset:
     """Cumulative regret as in the article, and under a noisy cue, which the article lacks."""
 
     def point(task: Gridworld, runs: int, seed: int, v0: float | None, policy: str) -> xr.Dataset:
@@ -140,14 +126,14 @@ def regret(lab: Lab) -> xr.Dataset:
     ).assign_attrs(cued_runs=cued.sizes["run"])
 
 
-def gridworld_values(lab: Lab) -> xr.Dataset:
+def gridworld_values(lab: Bench) -> xr.Dataset:
     """Error against Q* on the best route's first seven moves, and return, in the last half."""
     episodes, runs, seed = lab.size(5000, 40), lab.size(12, 4), lab.seed
 
     def point(condition: str, rule: str) -> xr.Dataset:
         slip, rho, prior = _CONDITIONS[condition]
         task = Gridworld(slip=slip, rho=rho, prior=prior, episodes=episodes)
-        result = walk(Experiment(task, Learner(rule), "algorithm", subjects=runs, seed=seed))
+        result = walk(task, Learner(rule), EpsilonGreedy(), runs, seed)
         cells = greedy_route(_WORLD, _WORLD.optimal_q())[:7]
         moves = (cells, _WORLD.optimal_q()[cells].argmax(-1))
         error = (result["late_q"].to_numpy() - task.optimal_q())[:, *moves]
@@ -204,12 +190,7 @@ CLAIMS = {
     ],
     "visits": [
         _of_runs("Every run learns to reach the goal", lambda x: x["reached_goal"], 1, 1),
-        _of_runs(
-            "Not all find the best route",
-            lambda x: x["final_returns"] == best_return(_WORLD),
-            None,
-            1,
-        ),
+        _of_runs("Not all find the best route", lambda x: x["is_optimal"], None, 1),
     ],
     "critical-state": [
         _of_runs(

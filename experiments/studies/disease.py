@@ -2,21 +2,23 @@
 
 import xarray as xr
 
-from pwrl.experiments.analysis.conditions import mean_with_margin
+from pwrl import Bandit, Learner
+from pwrl.experiments.measures.statistics import mean_with_margin
 from pwrl.experiments.scorecard.choices import SYMBOLS, selection
 from pwrl.experiments.scorecard.disease import known_pairs
+from pwrl.experiments.scorecard.lab import CONDITIONS, SUBJECTS
 from pwrl.experiments.scorecard.published import PARKINSONIAN, PATIENTS
-from pwrl.experiments.tasks.bandits import Bandit
-from pwrl.experiments.validation.lab import CONDITIONS, SUBJECTS, Lab
-from pwrl.learners.parameters import Learner
+from pwrl.experiments.studies.bench import Bench
+
+_TRIALS = 210
 
 
-def parkinson(lab: Lab) -> dict[str, xr.Dataset]:
-    """Rates, rhythm and slowness; and the same runs' times by pair, beside the patients'."""
-    trials = 210
-    runs = lab.grid(
-        lambda condition: known_pairs(lab, condition, trials), condition=list(CONDITIONS)
-    )
+def _pairs(lab: Bench) -> xr.Dataset:
+    return lab.grid(lambda x: known_pairs(lab, x, _TRIALS), condition=list(CONDITIONS))
+
+
+def parkinson(lab: Bench) -> xr.Dataset:
+    runs = _pairs(lab)
     summary = xr.merge(
         [
             mean_with_margin(
@@ -28,23 +30,21 @@ def parkinson(lab: Lab) -> dict[str, xr.Dataset]:
         ],
         combine_attrs="drop",
     ).assign(monkey=("nucleus", [*PARKINSONIAN.values(), float("nan")]))
-    own = runs[list(PATIENTS)].sel(condition=["depleted", "stimulated"]).mean("subject")
+    capture = CONDITIONS["stimulated"][2]
+    return summary.assign_attrs(runs=SUBJECTS, trials=_TRIALS, capture=capture, rhythm_in="GPe")
+
+
+def conflict(lab: Bench) -> xr.Dataset:
+    own = _pairs(lab)[list(PATIENTS)].sel(condition=["depleted", "stimulated"]).mean("subject")
     own = own.rename(condition="stimulation").assign_coords(PATIENTS["stimulation"].coords)
     delay = max(float((PATIENTS["time"] - own["time"]).sel(stimulation="off").mean()), 0.0)
     both = xr.concat([PATIENTS, own.assign(time=own["time"] + delay)], "source")
-    return {
-        "parkinson": summary.assign_attrs(
-            runs=SUBJECTS, trials=trials, capture=CONDITIONS["stimulated"][2], rhythm_in="GPe"
-        ),
-        "conflict": both.assign_coords(source=["patients", "circuit"]).assign_attrs(
-            non_decision_time=delay,
-            capture=CONDITIONS["stimulated"][2],
-            trials=trials // 3 * SUBJECTS,
-        ),
-    }
+    return both.assign_coords(source=["patients", "circuit"]).assign_attrs(
+        non_decision_time=delay, capture=CONDITIONS["stimulated"][2], trials=_TRIALS // 3 * SUBJECTS
+    )
 
 
-def medication(lab: Lab) -> xr.Dataset:
+def medication(lab: Bench) -> xr.Dataset:
     """Nothing is fitted here."""
     rounds, trials = lab.size(60, 24), lab.size(600, 200)
 

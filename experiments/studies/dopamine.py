@@ -3,22 +3,22 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from scipy.special import expit
 
-from pwrl.experiments.analysis.conditions import mean_with_margin
+from pwrl import Bandit, Learner, Schedule, Softmax
+from pwrl.experiments.measures.statistics import mean_with_margin
 from pwrl.experiments.scorecard import dopamine
+from pwrl.experiments.scorecard.lab import SUBJECTS
 from pwrl.experiments.scorecard.published import CONFIDENCE
-from pwrl.experiments.tasks.bandits import Bandit
-from pwrl.experiments.tasks.schedule import Schedule
-from pwrl.experiments.validation.lab import SUBJECTS, Lab
-from pwrl.learners.parameters import Learner
-from pwrl.learners.policies import Softmax
+from pwrl.experiments.studies.bench import Bench, one_job
 
 _RULES = ("pwrl", "belief-td")
 
 
-def cue_transfer(lab: Lab) -> xr.Dataset:
+@one_job
+def cue_transfer(lab: Bench) -> xr.Dataset:
     """One cue is followed by a reward nine times in ten, and another by none."""
     trials = lab.size(160, 100)
     task = Bandit(means=(0.9, 0), rho=1, reward_model="bernoulli", trials=trials)
@@ -42,27 +42,45 @@ def cue_transfer(lab: Lab) -> xr.Dataset:
     ).assign_attrs(phases=run.attrs["phases"], runs=SUBJECTS)
 
 
-def confidence(lab: Lab) -> xr.Dataset:
+def confidence(lab: Bench) -> xr.Dataset:
     """One gain, and one level for each event, put the responses on the mice's scale."""
-    found, mice = (
-        dopamine.confidence(lab, lab.size(150, 50)),
-        CONFIDENCE["response"],
-    )
+    found, mice = lab.once(dopamine.confidence, lab.size(150, 50)), CONFIDENCE["response"]
     # A mean of fewer than ten trials is left out.
     hz = found["response"].weighted(found["count"]).mean("subject")
     hz = hz.where(found["count"].sum("subject") >= 10)
     own, theirs = (x - x.mean(["outcome", "contrast"]) for x in (hz, mice.where(hz.notnull())))
     gain = float((own * theirs).sum() / (own**2).sum())
     scaled = gain * own + (mice - theirs).mean(["outcome", "contrast"])
-    return (
-        xr.Dataset({"hz": hz, "circuit": scaled, "mice": mice})
-        .drop_attrs()
-        .assign_attrs(found.attrs, trials=int(found["count"].sum()), gain=gain)
+    result = xr.Dataset({"hz": hz, "circuit": scaled, "mice": mice}).drop_attrs()
+    return result.assign_attrs(found.attrs, trials=int(found["count"].sum()), gain=gain)
+
+
+@one_job
+def pooled_errors(lab: Bench) -> xr.Dataset:
+    """The same experiment in the ideal circuit, which has an error for each state to pool.
+
+    One gain is fitted at the stimulus, and each curve is moved to the mean of its data.
+    """
+    task, contrast, _ = dopamine.contrast_task(lab, lab.size(600, 100))
+    run = lab.run(task, dopamine.KNOWING, policy=dopamine.GREEDY)
+    error, is_counted = (
+        run["prediction_error"],
+        (contrast == CONFIDENCE["contrast"]) & (run["reward"] > 0),
     )
+    # The dopamine units are silent until the reward, so the first is the chosen action's value.
+    by_state = {"at_stimulus": run["prior"] * (run["reward"] - error)}
+    by_state |= {f"by_{x}": run[x] * error for x in ("prior", "posterior")}
+    raw = xr.Dataset(by_state).sum("state").where(is_counted).mean(["subject", "trial"])
+    cue, outcome = (x.drop_vars(["outcome", "event"]) for x in CONFIDENCE["response"][0])
+    gain = np.polyfit(raw["at_stimulus"], cue, 1)[0]
+    scaled = gain * (raw - raw.mean()) + outcome.mean()
+    scaled["at_stimulus"] += cue.mean() - outcome.mean()
+    result = scaled.assign(mice_at_stimulus=cue, mice_at_reward=outcome).drop_attrs()
+    return result.assign_attrs(trials=int(is_counted.sum()), gain=gain)
 
 
-def hidden_blocks(lab: Lab) -> xr.Dataset:
-    found = dopamine.hidden_blocks(lab, lab.size(2, 1))
+def hidden_blocks(lab: Bench) -> xr.Dataset:
+    found = lab.once(dopamine.hidden_blocks, lab.size(2, 1))
     summary = mean_with_margin(found["response"], "subject", "response")
     return summary.drop_attrs().assign_attrs(runs=SUBJECTS)
 
@@ -80,7 +98,7 @@ def _two_odours(mixed_reward: float, mixture: float, trials: int) -> tuple[Sched
     return task, Learner(q0=[[8, 5], [2, 5]], alpha=0.1)
 
 
-def rival(lab: Lab) -> xr.Dataset:
+def rival(lab: Bench) -> xr.Dataset:
     """Find by the algorithm where the rules' values of B differ most, and run the circuit there."""
     trials, beta = 60, 1.0
 

@@ -1,23 +1,19 @@
 """Figures 1 to 5 of Larsen et al. (2010), and two studies that go on from them."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from pwrl.experiments.running.experiment import ENGINES, Experiment
-from pwrl.experiments.tasks.bandits import Bandit, Switching, true_means
-from pwrl.experiments.validation.finding import (
-    Estimate,
-    Finding,
-    around,
-    share_of,
-)
-from pwrl.experiments.validation.lab import Lab
-from pwrl.learners.parameters import Learner
-from pwrl.learners.theory import fixed_point, mean_path
+from pwrl import Bandit, Finding, Learner, Switching
+from pwrl.experiments.measures.finding import around
+from pwrl.experiments.measures.statistics import Estimate, share_of
+from pwrl.experiments.studies.bench import Bench
+from pwrl.learners import fixed_point, mean_path
 
+_ENGINES = ["circuit", "algorithm"]
 _MEANS = {"normal": (6.0, 2.0), "bernoulli": (0.8, 0.2)}
 _ALPHA = {"normal": 0.05, "bernoulli": 0.02}
 _RHOS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)
@@ -35,7 +31,7 @@ _SWITCHERS = {
 }
 
 
-def final_estimates(rule: str, lab: Lab) -> xr.Dataset:
+def final_estimates(rule: str, lab: Bench) -> xr.Dataset:
     """Figures 1 to 3: one run at each rho, each with its own seed."""
     rhos = np.linspace(0.5, 1, lab.size(50, 8))
 
@@ -67,12 +63,14 @@ def _ends_at(claim: str, model: str, *rhos: float) -> Finding:
     return Finding(f"{claim}, {model} rewards", measure, **around(0, 0.025), unit="of the gap")
 
 
-def _theory(task: Bandit, learner: Learner) -> np.ndarray:
-    means = true_means(task)[..., 0]
-    return mean_path(Experiment(task, learner).settings, means, task.rho)
+def _theory(run: xr.Dataset, task: Bandit, learner: Learner) -> xr.DataArray:
+    """The expected path of the values, for the true means of a run."""
+    means = run["true_mean"].isel(action=0, drop=True)
+    learner = replace(learner, reward_model=task.reward_model, q0=np.mean(task.means))
+    return means.copy(data=mean_path(learner, means, task.rho)).drop_attrs()
 
 
-def switching_runs(lab: Lab) -> xr.Dataset:
+def switching_runs(lab: Bench) -> xr.Dataset:
     """Figure 4: one run of each learner through a switch, at rho 0.8."""
     runs = lab.size(200, 20)
 
@@ -82,7 +80,7 @@ def switching_runs(lab: Lab) -> xr.Dataset:
         learner = Learner(rule, alpha=_ALPHA[model])
         result = lab.compare(task, learner, subjects=1)[["q", "true_mean"]]
         return result.squeeze(drop=True).assign(
-            theory=(("trial", "state"), _theory(task, learner)),
+            theory=_theory(result, task, learner),
             followed=_share_correct(lab, task, learner, "algorithm", runs),
         )
 
@@ -108,28 +106,29 @@ def _with_interval(result: xr.Dataset, runs: int) -> xr.Dataset:
     return result.assign(correct_low=low, correct_high=high).assign_attrs(runs=runs)
 
 
-def _ends_correct(q: Any, task: Bandit) -> Any:
+def _ends_correct(q: Any, run: xr.Dataset) -> Any:
     """The paper's criterion: the first state's value is nearer its own mean than the other's."""
-    own, other = true_means(task)[-1, :, 0]
+    own, other = run["true_mean"].to_numpy()[-1, :, 0]
     return np.abs(q - own) < np.abs(q - other)
 
 
-def _share_correct(lab: Lab, task: Bandit, learner: Learner, engine: str, runs: int) -> float:
+def _share_correct(lab: Bench, task: Bandit, learner: Learner, engine: str, runs: int) -> float:
     result = lab.run(task, learner, engine=engine, subjects=runs, keep=())
-    return float(_ends_correct(result["final_q"][:, 0, 0], task).mean())
+    return float(_ends_correct(result["final_q"][:, 0, 0], result).mean())
 
 
-def _switch_point(lab: Lab, runs: int, *point: Any) -> xr.Dataset:
+def _switch_point(lab: Bench, runs: int, *point: Any) -> xr.Dataset:
     switch, learner, rho, engine = point
     task = Switching(rho=rho) if switch == "switch" else Bandit(means=(2, 6), rho=rho)
     if engine == "theory":
-        share = float(_ends_correct(_theory(task, _SWITCHERS[learner])[-1, 0], task))
+        run = lab.run(task, engine="algorithm", subjects=1, keep=())
+        share = float(_ends_correct(_theory(run, task, _SWITCHERS[learner])[-1, 0], run))
     else:
         share = _share_correct(lab, task, _SWITCHERS[learner], engine, runs)
     return xr.Dataset({"correct": share})
 
 
-def share_correct(lab: Lab) -> xr.Dataset:
+def share_correct(lab: Bench) -> xr.Dataset:
     """Figure 5."""
     runs = lab.size(100, 4)
     result = lab.grid(
@@ -137,13 +136,13 @@ def share_correct(lab: Lab) -> xr.Dataset:
         switch=["no switch", "switch"],
         learner=["pwrl", "pwrl-variance"],
         rho=lab.size(_RHOS, (0.6, 0.75, 0.9)),
-        engine=[*ENGINES, "theory"],
+        engine=[*_ENGINES, "theory"],
     )
     theory = result["correct"].sel(engine="theory", drop=True)
-    return _with_interval(result.sel(engine=list(ENGINES)), runs).assign(theory=theory)
+    return _with_interval(result.sel(engine=_ENGINES), runs).assign(theory=theory)
 
 
-def switch_detection(lab: Lab) -> xr.Dataset:
+def switch_detection(lab: Bench) -> xr.Dataset:
     runs = lab.size(1000, 100)
     result = lab.grid(
         partial(_switch_point, lab, runs),
@@ -155,7 +154,7 @@ def switch_detection(lab: Lab) -> xr.Dataset:
     return _with_interval(result.squeeze("engine", drop=True), runs)
 
 
-def online_em(lab: Lab) -> xr.Dataset:
+def online_em(lab: Bench) -> xr.Dataset:
     """Section 5: dividing by the prior can take a probability out of [0, 1].
 
     That takes an alpha above the reward's overall chance over its chance in the unlikely state,

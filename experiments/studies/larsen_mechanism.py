@@ -1,43 +1,32 @@
 """Figures 6 and 7 of Larsen et al. (2010): the circuit, and the landscape that PWRL descends."""
 
+import json
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from pwrl.circuit.interventions import Scale
-from pwrl.circuit.models.ideal import Circuit
-from pwrl.circuit.recording import Recording
-from pwrl.experiments.results.timeline import usual_phases
-from pwrl.experiments.running.experiment import Experiment
-from pwrl.experiments.tasks.bandits import Bandit
-from pwrl.experiments.validation.comparison import run_both
-from pwrl.experiments.validation.finding import (
-    Finding,
-    around,
-)
-from pwrl.experiments.validation.lab import Lab
-from pwrl.learners.parameters import Learner
-from pwrl.learners.theory import expected_kl, mean_field
-from pwrl.learners.updates import posterior
+from pwrl import Bandit, Circuit, Finding, Learner, Recording, Scale, Schedule
+from pwrl.experiments.measures.finding import around
+from pwrl.experiments.studies.bench import Bench, one_job
+from pwrl.learners import expected_kl, mean_field
 
 _SHOWN = ("cortex", "likelihood", "stn", "output", "thalamus", "belief")
 
 
-def one_trial(lab: Lab) -> xr.Dataset:
+@one_job
+def one_trial(lab: Bench) -> xr.Dataset:
     """Figure 6. The values lie close together, so that prior and posterior are both in view."""
     task, learner = Bandit(means=(5, 3), trials=1), Learner(q0=(5, 3))
-    experiment = Experiment(task, learner, record=Recording((0,), _SHOWN), seed=lab.seed)
-    run = run_both(experiment).squeeze(drop=True)
+    run = lab.compare(task, learner, record=Recording((0,), _SHOWN), subjects=1).squeeze(drop=True)
     result = run[[f"{name}_rate" for name in _SHOWN]].drop_attrs()
     result.update(run[["prior", "posterior"]].sel(engine="algorithm", drop=True))
 
     # Twice the pulse at the same weight: the circuit would otherwise halve the weight itself.
     longer, same_weight = Circuit(reward=2 * Circuit().reward), [Scale("likelihood", 2)]
-    naive = run_both(replace(experiment, circuit=longer, interventions=same_weight, record=None))
+    naive = lab.compare(task, learner, circuit=longer, interventions=same_weight, subjects=1)
     moved = np.diff(np.log(naive["posterior"] / naive["prior"])).ravel()
     return result.assign_attrs(
         phases=run.attrs["phases"],
@@ -48,14 +37,15 @@ def one_trial(lab: Lab) -> xr.Dataset:
 
 def _held(result: xr.Dataset) -> xr.Dataset:
     """Three samples before the reward, as a sample is smoothed over its neighbours."""
-    return result.sel(time=slice(usual_phases(result)["reward"][0])).isel(time=-4)
+    return result.sel(time=slice(json.loads(result.attrs["phases"])["reward"][0])).isel(time=-4)
 
 
 def _exact(claim: str, error: Callable[[xr.Dataset], Any]) -> Finding:
     return Finding(claim, lambda x: abs(error(x)).max(), high=1e-4, unit="nat (largest error)")
 
 
-def landscape(lab: Lab) -> xr.Dataset:
+@one_job
+def landscape(lab: Bench) -> xr.Dataset:
     """Figure 7."""
     means, values = (2, 6), np.linspace(0, 8, lab.size(81, 33))
     plane = np.stack(np.meshgrid(values, values, indexing="ij"), axis=-1)
@@ -65,14 +55,15 @@ def landscape(lab: Lab) -> xr.Dataset:
     some, step = plane[::4, ::4, None], 1e-4 * np.eye(2)
     gradient = (expected_kl(some + step, means, 0.9) - expected_kl(some - step, means, 0.9)) / 2e-4
     ascent = (gradient * mean_field(some[:, :, 0], means, 0.9)).sum(-1).max()
-    likelihoods = -0.5 * (6 - np.array(means)) ** 2
+    surprising = Schedule(prior=[[0.9, 0.1]], reward=[6])
+    example = lab.run(surprising, Learner(q0=means, v0=1), engine="algorithm", subjects=1)
     return xr.Dataset(
         {
             "surface": (("q0", "q1"), np.array([expected_kl(row, means, 0.9) for row in plane])),
             "line": (("rho", "along"), [expected_kl(line, means, rho) for rho in rhos]),
         },
         {"q0": values, "q1": values, "along": along, "rho": rhos},
-        {"ascent": ascent, "example": posterior(np.array([0.9, 0.1]), likelihoods)[0]},
+        {"ascent": ascent, "example": example["posterior"].item(0)},
     )
 
 

@@ -1,16 +1,17 @@
 """What lesions, dopamine, delays and noise do to the circuit on the default bandit."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from scipy.optimize import brentq
 from scipy.signal import periodogram
 
-from pwrl.circuit.interventions import Delay, Dopamine, Intervention, Noise, Scale
-from pwrl.circuit.models.ideal import Circuit
-from pwrl.circuit.recording import Recording
-from pwrl.experiments.tasks.bandits import Bandit
-from pwrl.experiments.validation.lab import Lab
-from pwrl.learners.theory import fixed_point
+from pwrl import Bandit, Circuit, Delay, Dopamine, Noise, Recording, Scale, simulate
+from pwrl.circuit import Intervention
+from pwrl.experiments.studies.bench import Bench
+from pwrl.learners import fixed_point
 
 _NUCLEI = ("striatum", "stn", "gp", "output", "thalamus", "likelihood")
 _LOOP = ("cortex", "striatum", "stn", "gp", "output", "thalamus")
@@ -19,50 +20,49 @@ _ROUND_TRIP = 12.0  # ms, between STN and GP
 _PACES = {"default": {}, "slow": {"stimulus": 1000.0, "reward": 2000.0, "settle": 2000.0}}
 
 
-class _Probe:
+def errors(lab: Bench, task: Bandit, runs: int, **options: Any) -> xr.Dataset:
     """Compare the engines under a change, and reduce the result to a few numbers."""
-
-    def __init__(self, lab: Lab, runs: int, trials: int) -> None:
-        self.lab, self.runs, self.trials = lab, lab.size(runs, 2), lab.size(trials, 300)
-        self.attrs = {"runs": self.runs, "trials": self.trials}
-
-    def __call__(self, *interventions: Intervention, **parameters: float) -> xr.Dataset:
-        result = self.lab.compare(
-            Bandit(trials=self.trials),
-            circuit=Circuit(check_range=False, **parameters),  # type: ignore[arg-type]
-            interventions=interventions,
-            subjects=self.runs,
-        ).squeeze("action", drop=True)
-        error = abs(result["posterior"].diff("engine")).max("state", skipna=False)
-        q = result["q"].sel(engine="circuit", drop=True)
-        late = q.isel(trial=slice(self.trials // 2, None)).mean("trial", skipna=False)
-        return xr.Dataset(
-            {
-                "posterior_error": error.mean(skipna=False),
-                "in_range": result["in_range"].mean(),
-                "late_q": late.median("subject"),
-                "curve": q.median("subject").isel(trial=slice(0, 300, 3)),
-            }
-        ).drop_attrs()
+    result = lab.compare(task, subjects=runs, **options).squeeze("action", drop=True)
+    q, facts = result["q"].sel(engine="circuit", drop=True), result.attrs
+    late = q.isel(trial=slice(task.trials // 2, None)).mean("trial", skipna=False)
+    error = abs(result["posterior"].diff("engine")).max("state", skipna=False)
+    found = {"posterior_error": error.mean(skipna=False), "in_range": result["in_range"].mean()}
+    found |= {"late_q": late.median("subject"), "curve": q.median("subject")[:300:3]}
+    medians = {"posterior": "mean_posterior_error", "q": "rms_q_error", "step": "step_error"}
+    return xr.Dataset(found | {name: facts[x] for name, x in medians.items()}).drop_attrs()
 
 
-def lesions(lab: Lab) -> xr.Dataset:
-    probe = _Probe(lab, 32, 1000)
+def by_factor(runs: dict[str, xr.Dataset], **measures: str) -> xr.Dataset:
+    """Some of the `errors` along each of several factors, as FACTOR_MEASURE."""
+    return xr.Dataset({f"{x}_{y}": runs[x][name] for x in runs for y, name in measures.items()})
 
-    def point(nucleus: str, loss: float) -> xr.Dataset:
-        # Scaling every nucleus, all but one by 1, lets one build serve every point.
-        return probe(*(Scale(name, 1 - loss * (name == nucleus)) for name in _NUCLEI))
 
+def _probe(lab: Bench, runs: int, trials: int) -> tuple[Callable[..., xr.Dataset], dict[str, int]]:
+    """The `errors` of the ideal circuit under interventions and other fields, and their size."""
+    task, runs = Bandit(trials=lab.size(trials, 300)), lab.size(runs, 2)
+
+    def probe(*interventions: Intervention, **fields: Any) -> xr.Dataset:
+        circuit = Circuit(check_range=False, **fields)
+        found = errors(lab, task, runs, circuit=circuit, interventions=interventions)
+        return found[["posterior_error", "in_range", "late_q", "curve"]]
+
+    return probe, {"runs": runs, "trials": task.trials}
+
+
+def lesions(lab: Bench) -> xr.Dataset:
+    probe, size = _probe(lab, 32, 1000)
     losses = lab.size((1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0), (1e-4, 0.01, 0.3, 1.0))
-    result = lab.grid(point, nucleus=_NUCLEI, loss=losses).drop_dims("trial")
+    result = lab.grid(lambda x, y: probe(Scale(x, 1 - y)), nucleus=_NUCLEI, loss=losses)
     weighted = fixed_point("confidence-weighted", Bandit().means, Bandit().rho)
-    return result.assign(
-        true_mean=("state", list(Bandit().means)), confidence_weighted=("state", weighted)
-    ).assign_attrs(probe.attrs)
+    return (
+        result.drop_dims("trial")
+        .assign(true_mean=("state", list(Bandit().means)), confidence_weighted=("state", weighted))
+        .assign_attrs(size)
+    )
 
 
-def dopamine(lab: Lab) -> xr.Dataset:
-    probe = _Probe(lab, 32, 1000)
+def dopamine(lab: Bench) -> xr.Dataset:
+    probe, size = _probe(lab, 32, 1000)
     scaled = lab.grid(lambda x: probe(Dopamine(positive=x, negative=x)), gain=(0.0, 0.25, 1.0, 4.0))
     tilted = lab.grid(
         lambda x: probe(Dopamine(positive=2 * x, negative=2 * (1 - x))),
@@ -72,7 +72,7 @@ def dopamine(lab: Lab) -> xr.Dataset:
         lambda x: probe(Dopamine(offset=x)),
         offset=lab.size((-2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0), (-0.5, 0.0, 0.5)),
     )
-    errors = lab.grid(
+    pooled = lab.grid(
         lambda x: probe(Dopamine(shared=x == "shared")), error=("per state", "shared")
     )
     return xr.Dataset(
@@ -80,11 +80,11 @@ def dopamine(lab: Lab) -> xr.Dataset:
             "scaled": scaled["curve"],
             "asymmetric": tilted["late_q"],
             "shifted": shifted["late_q"],
-            "error_curve": errors["curve"],
-            "error_late_q": errors["late_q"],
+            "error_curve": pooled["curve"],
+            "error_late_q": pooled["late_q"],
             "true_mean": ("state", list(Bandit().means)),
         },
-        attrs=probe.attrs,
+        attrs=size,
     )
 
 
@@ -105,12 +105,8 @@ def _delays(round_trip: float) -> list[Delay]:
 def _isolated_stn(round_trip: float, drive: float, seconds: int, dt: float = 0.5) -> np.ndarray:
     """The summed STN rate every 2 ms in the last 2 s of a stimulus, which clamps the cortex."""
     circuit = Circuit(stimulus=1000 * seconds, stn_rest=drive, dt=dt)
-    result = Lab(circuit).run(
-        Bandit(trials=1),
-        subjects=1,
-        interventions=_delays(round_trip),
-        record=Recording((0,), ["stn"]),
-    )
+    changes, record = _delays(round_trip), Recording((0,), ["stn"])
+    result = simulate(Bandit(trials=1), circuit=circuit, interventions=changes, record=record)
     late = result["stn_rate"].sel(time=slice(circuit.stimulus - 2000, circuit.stimulus - 1))
     return late.sum("state").to_numpy().ravel()
 
@@ -131,7 +127,7 @@ def _measure_onset(dt: float) -> xr.Dataset:
     return xr.Dataset({"onset": (low + high) / 2, "onset_frequency": peak})
 
 
-def beta(lab: Lab) -> xr.Dataset:
+def beta(lab: Bench) -> xr.Dataset:
     trips = lab.size(np.arange(2.0, 25, 2), np.array([6.0, 12, 18]))
     drives = lab.size(np.arange(1.5, 8.1, 0.5), np.array([2.0, 4, 6]))
     result = lab.grid(
@@ -143,7 +139,7 @@ def beta(lab: Lab) -> xr.Dataset:
         lambda x: _spectrum(_isolated_stn(_ROUND_TRIP, x, 3)).to_dataset(name="power"),
         spectrum_drive=(3.0, 4.0, 6.0),
     )
-    probe = _Probe(lab, 4, 300)
+    probe, size = _probe(lab, 4, 300)
     learning = lab.grid(
         lambda x, pace: probe(*_delays(_ROUND_TRIP), stn_rest=x, **_PACES[pace]),
         learning_drive=lab.size((1.0, 1.5, 2.0, 2.25, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0), (2.0, 6.0)),
@@ -160,20 +156,19 @@ def beta(lab: Lab) -> xr.Dataset:
             ),
             true_mean=("state", list(Bandit().means)),
         )
-        .assign_attrs(probe.attrs, theory_onset=drive, theory_frequency=frequency)
+        .assign_attrs(size, theory_onset=drive, theory_frequency=frequency)
     )
 
 
-def noise(lab: Lab) -> xr.Dataset:
-    probe, projections = _Probe(lab, 4, 500), ("thalamus->cortex", "stn->output")
-
-    def mismatched(projection: str, mismatch: float) -> xr.Dataset:
-        return probe(*(Scale(x, 1 - mismatch * (x == projection)) for x in projections))
-
+def noise(lab: Bench) -> xr.Dataset:
+    probe, size = _probe(lab, 4, 500)
+    projections = ("thalamus->cortex", "stn->output")
     amounts = lab.size((1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1), (1e-5, 1e-3, 1e-1))
     runs = {
         "noise": lab.grid(lambda x: probe(Noise(_LOOP, x)), sd=amounts),
-        "mismatch": lab.grid(mismatched, projection=projections, mismatch=amounts),
+        "mismatch": lab.grid(
+            lambda x, y: probe(Scale(x, 1 - y)), projection=projections, mismatch=amounts
+        ),
         "settling": lab.grid(
             lambda x: probe(settle=x),
             settle=lab.size((0, 50, 100, 200, 300, 400, 500, 700), (0, 200, 500)),
@@ -182,6 +177,4 @@ def noise(lab: Lab) -> xr.Dataset:
             lambda x: probe(dt=x), dt=lab.size((0.1, 0.25, 0.5, 1, 2, 2.5, 4, 5), (0.5, 2, 5))
         ),
     }
-    measures = {"error": "posterior_error", "in_range": "in_range"}
-    variables = {f"{k}_{x}": run[name] for k, run in runs.items() for x, name in measures.items()}
-    return xr.Dataset(variables, attrs=probe.attrs)
+    return by_factor(runs, error="posterior_error", in_range="in_range").assign_attrs(size)

@@ -1,23 +1,29 @@
 """The physiological circuit beside recorded rates, and both circuits under imperfection."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from pwrl.circuit.description.parts import Parameter, Projection
-from pwrl.circuit.interventions import Delay, Noise, Scale
-from pwrl.circuit.models.ideal import LOOP, Circuit
-from pwrl.circuit.models.physiological.anatomy import PATHWAYS
-from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
-from pwrl.circuit.recording import Recording
-from pwrl.experiments.analysis.rates import aligned
-from pwrl.experiments.running.network import describe
+from pwrl import (
+    Bandit,
+    Circuit,
+    Delay,
+    Learner,
+    Noise,
+    PhysiologicalCircuit,
+    Recording,
+    Scale,
+    analyse,
+    describe,
+)
+from pwrl.circuit import Parameter, Projection
+from pwrl.experiments.scorecard.lab import SUBJECTS
 from pwrl.experiments.scorecard.published import RESTING
-from pwrl.experiments.tasks.bandits import Bandit
-from pwrl.experiments.validation.lab import SUBJECTS, Lab
-from pwrl.learners.parameters import Learner
+from pwrl.experiments.studies.bench import Bench, one_job
+from pwrl.experiments.studies.perturbations import by_factor, errors
 
 # Awake mice have 9.8 Hz with a standard error of 2.3 (Dodson et al. 2015).
 _RECORDED = RESTING | {"arkypallidal": (5.2, 14.4)}
@@ -27,10 +33,15 @@ _FACTORS = {
     "neurons": ((50, 200, 1000, 5000, 50_000), 5000),
     "lesion": ((0, 0.1, 0.2, 0.3, 0.5, 0.7), 0),
 }
+_LOOP = (
+    *("cortex->striatum", "cortex->stn", "stn->gp", "gp->stn", "stn->output"),
+    *("striatum->output", "output->thalamus", "thalamus->cortex"),
+)
 _CORTICAL_NOISE = 12.0  # nats of sd that one cortical neuron's Poisson noise comes to
 
 
-def physiology(lab: Lab) -> xr.Dataset:
+@one_job
+def physiology(lab: Bench) -> xr.Dataset:
     """Every nucleus through a trial with the true values learned, and dopamine by its error."""
     trials = lab.size(60, 20)
     record = Recording(range(trials), interval=10)
@@ -38,18 +49,17 @@ def physiology(lab: Lab) -> xr.Dataset:
     result["cue"] = xr.where(
         result["prior"].argmax("state") == result["true_state"], "right", "wrong"
     )
-    rates = aligned(result, on="rest", window=(0, 1440), by="cue")
+    rates = analyse(result, "aligned", on="rest", window=(0, 1440), by="cue")
     values = result["q"].squeeze("action").shift(trial=1).isel(state=result["true_state"])
     result["error"] = (result["reward"] - values).round().where(lambda error: abs(error) <= 3)
-    responses = aligned(result, "dopamine", window=(0, 640), by="error").rename(
-        condition="error", time="lag"
-    )
+    responses = analyse(result, "aligned", populations="dopamine", window=(0, 640), by="error")
     rest = result.sel(time=slice(150, 240))
     resting = [[float(rest[f"{name}_rate"].mean()), *span] for name, span in _RECORDED.items()]
     axes = {"nucleus": list(_RECORDED), "kind": ["circuit", "lowest", "highest"]}
     rates = rates.drop_vars([name for name in rates.data_vars if str(name).endswith("_margin")])
     return rates.assign(
-        response=responses["dopamine"], resting=xr.DataArray(resting, axes)
+        response=responses["dopamine"].rename(condition="error", time="lag"),
+        resting=xr.DataArray(resting, axes),
     ).assign_attrs(phases=result.attrs["phases"], runs=SUBJECTS, trials=trials)
 
 
@@ -58,10 +68,11 @@ def _ideal(factor: str, amount: float) -> dict[str, Any]:
     circuit = Circuit(check_range=False)
     changes: list[Any] = []
     if factor == "delay":
-        delays = {f"{x.source}->{x.target}": x.delay for x in PATHWAYS}
-        changes = [Delay(x.name, round(2 * amount * delays[x.name]) / 2) for x in LOOP]
+        real = describe(Bandit(), circuit=PhysiologicalCircuit())
+        changes = [Delay(x, round(2 * amount * real[x].delay) / 2) for x in _LOOP]
     if factor == "mismatch":
-        weights = {x: f"{x.source}_{x.target}_weight" for x in LOOP}
+        parts = describe(Bandit())
+        weights = {parts[x]: f"{x.replace('->', '_')}_weight" for x in _LOOP}
         circuit = circuit.add(
             *(Parameter(x, 1, channels="state", sd=amount) for x in weights.values())
         )
@@ -93,27 +104,21 @@ def _physiological(variant: str, factor: str, amount: float) -> dict[str, Any]:
     return {"circuit": circuit, "interventions": [Scale("striatum", 1 - own["lesion"])]}
 
 
-def robustness(lab: Lab) -> xr.Dataset:
+def robustness(lab: Bench) -> xr.Dataset:
     task, subjects = Bandit(trials=lab.size(500, 150)), 16
     remedies = ["fast cortex", "no homeostasis", "belief from cortex", "short dips"]
     variants = ["ideal", "physiological", *remedies[: lab.size(4, 2)]]
-    curves = xr.Dataset(attrs={"runs": subjects, "trials": task.trials})
-    for factor, (amounts, _) in _FACTORS.items():
 
-        def point(variant: str, amount: float, factor: str = factor) -> xr.Dataset:
-            options = (
-                _ideal(factor, amount)
-                if variant == "ideal"
-                else _physiological(variant, factor, amount)
-            )
-            facts = lab.compare(task, subjects=subjects, **options).attrs
-            errors = {"posterior": facts["mean_posterior_error"], "q": facts["rms_q_error"]}
-            return xr.Dataset({f"{factor}_{name}": error for name, error in errors.items()})
+    def point(factor: str, variant: str, amount: float) -> xr.Dataset:
+        build = _ideal if variant == "ideal" else partial(_physiological, variant)
+        return errors(lab, task, subjects, **build(factor, amount))[["posterior", "q"]]
 
-        curves.update(
-            lab.grid(point, variant=variants, **{factor: lab.size(amounts, amounts[1:4:2])})
-        )
-    return curves
+    runs = {
+        x: lab.grid(partial(point, x), variant=variants, **{x: lab.size(amounts, amounts[1:4:2])})
+        for x, (amounts, _) in _FACTORS.items()
+    }
+    curves = by_factor(runs, posterior="posterior", q="q")
+    return curves.assign_attrs(runs=subjects, trials=task.trials)
 
 
 # Each is a circuit. A feedback of almost nothing keeps its population, and so the build.
@@ -129,7 +134,7 @@ _MECHANISMS = {
 _USUAL = {"states": 8, "spacing": 2.0, "rho": 0.8}
 
 
-def agreement(lab: Lab) -> xr.Dataset:
+def agreement(lab: Bench) -> xr.Dataset:
     """One factor varies at a time. With more than 8 states the means span the same range as 8."""
     trials, subjects = lab.size(400, 60), 16
     factors = {
@@ -137,16 +142,12 @@ def agreement(lab: Lab) -> xr.Dataset:
         "spacing": lab.size((0.25, 0.5, 1, 2, 4), (0.5, 2)),
         "rho": lab.size((0.4, 0.6, 0.8, 0.9, 0.97), (0.6, 0.8)),
     }
-    curves = xr.Dataset(attrs={"runs": subjects, "trials": trials})
-    for factor, amounts in factors.items():
 
-        def point(variant: str, amount: float, factor: str = factor) -> xr.Dataset:
-            n, spacing, rho = (_USUAL | {factor: amount}).values()
-            means = spacing * min(1, 7 / (n - 1)) * np.arange(n)
-            task, circuit = Bandit(means=means, rho=rho, trials=trials), _MECHANISMS[variant]
-            facts = lab.compare(task, circuit=circuit, subjects=subjects).attrs
-            errors = {"step": facts["step_error"], "q": facts["rms_q_error"]}
-            return xr.Dataset({f"{factor}_{name}": error for name, error in errors.items()})
+    def point(factor: str, variant: str, amount: float) -> xr.Dataset:
+        n, spacing, rho = (_USUAL | {factor: amount}).values()
+        task = Bandit(means=spacing * min(1, 7 / (n - 1)) * np.arange(n), rho=rho, trials=trials)
+        return errors(lab, task, subjects, circuit=_MECHANISMS[variant])[["step", "q"]]
 
-        curves.update(lab.grid(point, variant=list(_MECHANISMS), **{factor: amounts}))
-    return curves
+    variants = list(_MECHANISMS)
+    runs = {x: lab.grid(partial(point, x), variant=variants, **{x: y}) for x, y in factors.items()}
+    return by_factor(runs, step="step", q="q").assign_attrs(runs=subjects, trials=trials)

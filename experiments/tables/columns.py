@@ -5,7 +5,18 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from pwrl._fields import Checked, about, declare, flag, instance, number, one_of, several, text
+from pwrl._fields import (
+    Checked,
+    about,
+    check,
+    declare,
+    flag,
+    instance,
+    number,
+    one_of,
+    several,
+    text,
+)
 from pwrl.errors import InputError
 from pwrl.experiments.tables.derive import Formula
 from pwrl.experiments.tables.sheet import label, plain
@@ -14,7 +25,7 @@ _LABEL = (str, Real)
 
 
 def _one_or_more(label: str, value: Any) -> Any:
-    return value if isinstance(value, str) else several(None).metadata["check"](label, value)
+    return value if isinstance(value, str) else check(several, label, value)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,6 +73,7 @@ def read_trials(
     number, block_size = _places(selected, answered, [*owners, *roles["block"]], block)
     trials = Trials(
         selected=selected,
+        columns=columns,
         row=np.flatnonzero(answered),
         prior=prior,
         choice_prior=unreported if is_circular else prior,

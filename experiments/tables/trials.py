@@ -1,6 +1,6 @@
 """Checked trials: a prior, an offer, an action and a reward in each row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.sheet import Sheet
 
 _PLACES = ("row", "subject", "block", "number", "block_size")
@@ -19,7 +20,8 @@ _BY_TRIAL = (*_GIVEN, "action", "rt", "deadline", "late", "reward", "feedback", 
 class Trials:
     """The selected rows of a table. The arrays hold only those that had a response."""
 
-    selected: Sheet
+    selected: Sheet = field(compare=False)  # it serves only messages and outputs
+    columns: Columns
     row: np.ndarray  # each trial's place in `selected`
     prior: np.ndarray
     choice_prior: np.ndarray  # the same, unless that depends on the choice that it is to predict

@@ -1,23 +1,20 @@
 """Posterior weighted reinforcement learning in a Brian2 model of the basal ganglia."""
 
 from pwrl._help import explain as _explain
-from pwrl.circuit.disease import DeepBrainStimulation, Depletion, Levodopa
-from pwrl.circuit.interventions import Delay, Dopamine, Noise, Scale, Stimulate
+from pwrl.circuit.interventions.changes import Delay, Dopamine, Scale
+from pwrl.circuit.interventions.disease import DeepBrainStimulation, Depletion, Levodopa
+from pwrl.circuit.interventions.stimulation import Noise, Stimulate
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, OperatingRangeError, PwrlError
-from pwrl.experiments.analysis.analyses import analyse
-from pwrl.experiments.analysis.methods import equations
-from pwrl.experiments.analysis.regret import regret
-from pwrl.experiments.calibration.calibrate import calibrate, calibrated
-from pwrl.experiments.fitting.fit import fit
-from pwrl.experiments.fitting.replay import replay
-from pwrl.experiments.results.files import load, save
+from pwrl.experiments.measures.analyses import analyse
+from pwrl.experiments.measures.finding import Finding
+from pwrl.experiments.measures.methods import equations
+from pwrl.experiments.measures.regret import regret
 from pwrl.experiments.running.network import build_network, describe
+from pwrl.experiments.running.results import load, save
 from pwrl.experiments.running.simulation import simulate
-from pwrl.experiments.scorecard.score import score
-from pwrl.experiments.sweeping.sweep import sweep
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tasks.bandits import Bandit, RandomDots, Switching
 from pwrl.experiments.tasks.environments import register_environments as _register_environments
@@ -27,8 +24,12 @@ from pwrl.experiments.tasks.schedule import Schedule
 from pwrl.experiments.tasks.stop_signal import StopSignal
 from pwrl.experiments.tasks.task import Task
 from pwrl.experiments.tasks.world import World
-from pwrl.experiments.validation.comparison import compare
-from pwrl.experiments.validation.finding import Finding
+from pwrl.experiments.workflows.calibrate import calibrate, calibrated
+from pwrl.experiments.workflows.compare import compare
+from pwrl.experiments.workflows.fit import fit
+from pwrl.experiments.workflows.replay import replay
+from pwrl.experiments.workflows.score import score
+from pwrl.experiments.workflows.sweep import sweep
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling, Softmax
 

@@ -164,6 +164,11 @@ def several(default: Any, kind: Any = str, wanted: str = "names") -> Any:
     return declare(default, check)
 
 
+def check(kind: Callable[..., Any], label: str, value: Any, *options: Any) -> Any:
+    """Check a function's argument as if it were a field that `kind` declares."""
+    return kind(None, *options).metadata["check"](label, value)
+
+
 def about(declared: Any, note: str, unit: str | None = None, source: str | None = None) -> Any:
     """A field with its meaning, its unit and the source of its default."""
     told = {"note": note, "unit": unit, "source": source}

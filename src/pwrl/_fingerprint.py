@@ -5,11 +5,16 @@ import hashlib
 import json
 import sys
 import uuid
+from dataclasses import fields, is_dataclass
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
+import numpy as np
+import pandas as pd
+import xarray as xr
+
 from pwrl._own_code import Packer
-from pwrl.errors import InputError
 
 
 @functools.cache
@@ -34,12 +39,30 @@ def package_digest() -> str:
 
 
 def fingerprint(value: Any) -> str:
-    """A digest of some settings, with any code of the user's that they hold."""
+    """A digest of some settings, or of a call with all its arguments and any code of the user's."""
     try:
-        text = json.dumps(value, default=_digest_of_code)
-    except (InputError, TypeError):  # what cannot be looked into is never taken for unchanged
+        text = json.dumps(value, default=_as_plain_data)
+    except (TypeError, ValueError):  # what cannot be looked into is never taken for unchanged
         text = uuid.uuid4().hex
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _as_plain_data(value: Any) -> Any:
+    """The same in every process. Of pwrl's own code the place will do, beside `package_digest`."""
+    match value:
+        case functools.partial():
+            return [value.func, value.args, value.keywords]
+        case np.ndarray() if value.dtype != object:
+            return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+        case xr.Dataset() | pd.DataFrame():
+            return value.to_dict()
+        case FunctionType(__code__=code) if value.__globals__["__name__"].startswith("pwrl."):
+            held = [cell.cell_contents for cell in value.__closure__ or ()]
+            return [value.__module__, code.co_name, *code.co_positions(), value.__defaults__, held]
+        case _ if is_dataclass(value) and type(value).__module__.startswith("pwrl."):
+            own = {x.name: getattr(value, x.name) for x in fields(value) if x.compare}
+            return [type(value).__qualname__, own]
+    return _digest_of_code(value)
 
 
 def _digest_of_code(value: Any) -> str:

@@ -23,6 +23,10 @@ _SHARED = {
     "subjects": "The number of subjects. Each has its own trials, noise and weight errors.",
     "seed": "Decides all that is random. A subject depends only on the seed and its own number.",
     "workers": "The number of cores to use, which changes no result. None is all of them.",
+    "out": "A folder for the result, in which each job is saved as it finishes, so that a later "
+    "call does only what is missing.",
+    "client": "A Dask client or a scheduler's address. None uses this machine.",
+    "fresh": "Whether to ignore the jobs that `out` already holds.",
     "progress": "Whether to show a progress bar, in a terminal or a notebook.",
     "means": "The true mean reward of each state.",
     "rho": "The chance that the cue names the true state.",

@@ -18,7 +18,7 @@ import numpy as np
 
 from pwrl.errors import InputError
 
-UNSENDABLE = "Your own code cannot be sent to a worker ({}). Use workers=1."
+UNSENDABLE = "Your own code cannot be sent to a worker ({}). Use workers=1, and no cluster."
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 _CACHED: Any = type(functools.cache(abs))
 

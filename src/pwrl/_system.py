@@ -10,6 +10,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import loky
@@ -20,6 +21,7 @@ from pwrl._fields import check_number
 from pwrl.errors import InputError, MemoryLimitError
 
 PathLike = str | os.PathLike[str]
+CORES_OF_JOB = ContextVar("CORES_OF_JOB", default=0)  # 0 outside a job
 
 _OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _CGROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
@@ -91,8 +93,10 @@ def require_folder(folder: PathLike) -> None:
 
 
 def count_workers(workers: int | None) -> int:
-    """The number asked for, or else the cores that this process may use."""
-    return loky.cpu_count() if workers is None else check_number("workers", workers, 1, whole=True)
+    """The number asked for, or else the cores that this job or this process may use."""
+    if workers is None:
+        return CORES_OF_JOB.get() or loky.cpu_count()
+    return check_number("workers", workers, 1, whole=True)
 
 
 def end_with(parent: int) -> None:
@@ -144,6 +148,7 @@ def _room_under_limits() -> Iterator[float]:
 def progress_bar(total: int, label: str, unit: str, show: bool) -> tqdm:
     """A bar in a terminal or notebook, once the work has lasted a second. It leaves no trace."""
     is_watched = "ipykernel" in type(sys.stderr).__module__
+    show = show and not CORES_OF_JOB.get()  # the jobs have one bar between them
     hidden = not (show and (is_watched or (sys.stderr and sys.stderr.isatty())))
     return tqdm(
         total=total, desc=label, unit=unit, disable=hidden, delay=1, mininterval=0.5, leave=False

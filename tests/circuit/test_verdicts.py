@@ -8,14 +8,14 @@ import pytest
 
 import pwrl
 from pwrl._streams import Cohort
+from pwrl.experiments.measures.drift import measure_drift
+from pwrl.experiments.measures.stepwise import Steps
+from pwrl.experiments.measures.verdict import judge
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.simulation import run
 from pwrl.experiments.tasks import episodic
 from pwrl.experiments.tasks.supply import Supply
-from pwrl.experiments.validation.comparison import as_algorithm
-from pwrl.experiments.validation.drift import measure_drift
-from pwrl.experiments.validation.stepwise import Steps
-from pwrl.experiments.validation.verdict import judge
+from pwrl.experiments.workflows.compare import as_algorithm
 from pwrl.learners.rule import Successor
 from pwrl.learners.rules import make_agent
 

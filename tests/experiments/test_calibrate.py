@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import pwrl
-from pwrl.experiments.calibration.estimation import estimate
-from pwrl.experiments.calibration.free import Free
-from pwrl.experiments.calibration.targets import Target, TrialsTarget
+from pwrl.experiments.fitting.free import Free
+from pwrl.experiments.fitting.moments import Target, estimate
+from pwrl.experiments.fitting.targets import TrialsTarget
 from pwrl.figures import draw
 
 # Short phases, as only the choices matter here.
@@ -41,7 +41,7 @@ def intervals(statistics, truth, seed, n_units=16):
 
 
 def test_the_intervals_of_a_linear_model_are_those_of_theory(monkeypatch):
-    monkeypatch.setattr("pwrl.experiments.calibration.estimation._RESAMPLES", 150)
+    monkeypatch.setattr("pwrl.experiments.fitting.moments._RESAMPLES", 150)
     truths = np.random.default_rng(0).uniform(0.2, 0.8, (12, 2))
     low, high = np.stack([intervals(lambda x: 3 * x, x, n) for n, x in enumerate(truths)], 1)
     assert np.mean((low < truths) & (truths < high)) >= 20 / 24

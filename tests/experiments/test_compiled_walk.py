@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import pwrl
-from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.studies import walks
 
 GREEDY = pwrl.EpsilonGreedy(0.3, decay=0.02, minimum=0.05)
@@ -27,7 +26,7 @@ def test_it_makes_the_moves_of_the_reference(rule, policy, rho, prior, monkeypat
     task = pwrl.Gridworld(rho=rho, prior=prior, episodes=20)
     # Unequal first values, so that rounding breaks no tie.
     learner = pwrl.Learner(rule, q0=np.random.default_rng(0).normal(size=(60, 4)))
-    found = walks.walk(Experiment(task, learner, "algorithm", policy, subjects=2, seed=3))
+    found = walks.walk(task, learner, policy, n_runs=2, seed=3)
     wanted = pwrl.simulate(task, learner, engine="algorithm", policy=policy, subjects=2, seed=3)
     np.testing.assert_allclose(found.q, wanted.final_q, atol=1e-7)
     np.testing.assert_allclose(found.returns, wanted.episode_return, atol=1e-9)

@@ -17,7 +17,7 @@ from scipy.stats import norm
 import pwrl
 from pwrl._fingerprint import fingerprint
 from pwrl._own_code import is_users
-from pwrl.experiments.results import files
+from pwrl.experiments.running import jobs
 from pwrl.figures import draw
 from pwrl.learners import add_reward_model
 from pwrl.learners.rewards import REWARD_MODELS
@@ -54,12 +54,12 @@ def test_a_redefined_reward_model_is_computed_again(tmp_path, monkeypatch):
 def test_edited_source_makes_parts_and_figures_stale(command, tmp_path, monkeypatch):
     def stamps():
         pwrl.sweep(TASK, out=tmp_path, **PLAIN)
-        assert command("figures", "constant-alpha", "--quick", "--out", ".")[0] == 0
-        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/*.nc")}
+        assert command("figures", "exploration", "--quick", "--out", ".")[0] == 0
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("parts/*.nc")}
 
     first = stamps()
     assert stamps() == first
-    monkeypatch.setattr(files, "package_digest", lambda: "edited")
+    monkeypatch.setattr(jobs, "package_digest", lambda: "edited")
     assert len(stamps().items() - first.items()) == 2
 
 
@@ -160,7 +160,7 @@ def test_a_troubled_scheduler_gives_one_message(cluster, command, tmp_path, monk
     )
     if trouble == "stops":
         monkeypatch.setattr(
-            "pwrl.experiments.sweeping.sweep.keep_work",
+            "pwrl.experiments.running.jobs.write_sealed",
             lambda *_: cluster.sync(cluster.scheduler.close),
         )
     else:

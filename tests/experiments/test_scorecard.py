@@ -11,8 +11,9 @@ import xarray as xr
 import pwrl
 from pwrl.circuit import CustomCircuit, Input, Parameter, Population, excites, inhibits
 from pwrl.cli import main
+from pwrl.experiments.measures.finding import SECTIONS, judge
+from pwrl.experiments.measures.statistics import jackknife, least_sure, mean_of, rms
 from pwrl.experiments.scorecard.published import RANDOM_DOTS
-from pwrl.experiments.validation.finding import SECTIONS, jackknife, judge, least_sure, mean_of, rms
 from pwrl.figures import draw
 
 CIRCUIT = pwrl.PhysiologicalCircuit()

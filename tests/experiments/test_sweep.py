@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import pwrl
 from pwrl._streams import batches
-from pwrl.experiments.sweeping.points import as_simulation
+from pwrl.experiments.running.points import as_simulation
 
 TASK = pwrl.Bandit(trials=30)
 GRID = {"over": {"task.rho": [0.6, 0.9], "engine": ["circuit", "algorithm"]}, "seeds": [3, 4]}

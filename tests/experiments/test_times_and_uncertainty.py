@@ -285,14 +285,14 @@ def test_the_circuits_choices_and_times_are_fitted_and_replayed():
 
 
 def test_a_fit_does_not_depend_on_the_number_of_cores(monkeypatch):
-    monkeypatch.setattr("pwrl.experiments.fitting.fit._LONG_FIT", 0)
+    monkeypatch.setattr("pwrl.experiments.workflows.fit._LONG_FIT", 0)
     table, options = people(3, 30)[0], {"columns": pwrl.Columns(certain=True), **COINS}
     one, two = (pwrl.fit(table, ["pwrl", "pwrl+q0"], workers=n, **options) for n in (1, 2))
     assert one.identical(two)
 
 
 def test_a_long_fit_knows_a_users_reward_model_in_any_of_its_learners(monkeypatch):
-    monkeypatch.setattr("pwrl.experiments.fitting.fit._LONG_FIT", 0)
+    monkeypatch.setattr("pwrl.experiments.workflows.fit._LONG_FIT", 0)
     monkeypatch.setitem(REWARD_MODELS, "laplace", RewardModel(lambda r, m, v: -abs(r - m)))
     learners = {"usual": "pwrl", "own": pwrl.Learner("pwrl", reward_model="laplace")}
     result = pwrl.fit(people(3, 30)[0], learners, columns=PLAIN, workers=2, q0=0.5, **COINS)

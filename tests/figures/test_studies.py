@@ -8,9 +8,8 @@ from matplotlib.image import imread
 
 import pwrl
 from pwrl.cli import main
-from pwrl.experiments.analysis.methods import description_of
-from pwrl.experiments.studies.catalogue import STUDIES
-from pwrl.experiments.studies.decisions import _read_monkeys
+from pwrl.experiments.measures.methods import description_of
+from pwrl.experiments.studies.catalogue import STUDIES, read_monkeys
 from pwrl.experiments.studies.perturbations import linear_onset
 from pwrl.figures import draw
 from pwrl.figures.wiring import find_links
@@ -36,7 +35,7 @@ def test_each_figure_has_a_journals_width_and_its_numbers(folder, name):
 
 
 def test_restyling_simulates_nothing(folder, monkeypatch):
-    monkeypatch.setattr("pwrl.experiments.validation.lab.Lab.grid", None)
+    monkeypatch.setattr("pwrl.experiments.scorecard.lab.Lab.grid", None)
     assert main(["figures", "larsen-1", "--quick", "--svg", "--out", str(folder)]) == 0
     assert "confidence ρ</text>" in (folder / "larsen-1.svg").read_text(encoding="utf-8")
 
@@ -153,7 +152,7 @@ def test_reaction_times(study):
 
 
 def test_the_stored_summary_of_the_monkeys_is_that_of_the_raw_trials(study, public_data):
-    raw = _read_monkeys(public_data / "random_dots" / "roitman_rts.csv")
+    raw = read_monkeys(public_data / "random_dots" / "roitman_rts.csv")
     stored = study("reaction-times").sel(source="monkeys")
     np.testing.assert_allclose(raw.to_dataarray(), [stored.accuracy, stored.time], rtol=2e-3)
 

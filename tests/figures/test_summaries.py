@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import pwrl
-from pwrl.experiments.analysis.methods import description_of
+from pwrl.experiments.measures.methods import description_of
 from pwrl.figures import draw
 from pwrl.figures.wiring import WEIGHTS, find_links
 

@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"pwrl: {explanation}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        hint = " The same command resumes." if options.run in (runs.sweep, figures.figures) else ""
+        hint = " The same command resumes." if "fresh" in options else ""
         print(f"pwrl: stopped.{hint}", file=sys.stderr)
         return 130
     finally:

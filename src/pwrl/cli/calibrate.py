@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from pwrl._fields import check_keys
-from pwrl.cli.common import add_command, add_workers, flattened
+from pwrl.cli.common import add_command, add_job_options, flattened, job_options
 from pwrl.cli.drawing import draw_all
 from pwrl.cli.output import results_folder
 from pwrl.cli.tables import add_column_options, columns_of
 from pwrl.errors import InputError
-from pwrl.experiments.calibration import calibrate as calibration
-from pwrl.experiments.calibration.free import model_at
+from pwrl.experiments.fitting.free import model_at
 from pwrl.experiments.running.config import read_config
-from pwrl.experiments.sweeping.points import axis_name
+from pwrl.experiments.running.points import axis_name
+from pwrl.experiments.workflows import calibrate as calibration
 
 _DEFAULTS: dict[str, Any] = {
     "circuit": {"kind": "physiological"},
@@ -34,8 +34,7 @@ def add_commands(commands: Any) -> None:
     )
     add("tables", type=Path, nargs="*", metavar="TABLE", help="as for `pwrl fit`")
     add("--seed", type=int, default=0, metavar="N", help="of the circuit's noise (default: 0)")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on")
-    add_workers(parser)
+    add_job_options(parser)
     add_column_options(parser)
 
 
@@ -50,18 +49,16 @@ def calibrate(options: argparse.Namespace) -> None:
     if not all(isinstance(config.get(name, {}), dict) for name in ("free", *_DEFAULTS)):
         raise InputError("Write free, circuit, learner and policy as sections, such as [free].")
     sections = {name: usual | config.get(name, {}) for name, usual in _DEFAULTS.items()}
-    result = calibration.calibrate(
-        data=options.tables or config["rows"],
-        free=flattened(config.get("free", {})),
-        by_group=config.get("by_group", ()),
-        columns=columns_of(options),
-        seed=options.seed,
-        out=options.out,
-        client=options.scheduler,
-        workers=options.workers,
-        **model_at(sections | {"interventions": config.get("interventions", [])}, {}),
-    )
     with results_folder(options, "calibrate") as folder:
+        result = calibration.calibrate(
+            data=options.tables or config["rows"],
+            free=flattened(config.get("free", {})),
+            by_group=config.get("by_group", ()),
+            columns=columns_of(options),
+            seed=options.seed,
+            **job_options(options, folder),
+            **model_at(sections | {"interventions": config.get("interventions", [])}, {}),
+        )
         draw_all(result, folder)
     for name in result["parameter"].to_numpy():
         label = axis_name(name)

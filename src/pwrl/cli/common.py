@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pwrl.experiments.running.config import KINDS, Table
+from pwrl.experiments.running.jobs import Folders
 
 
 def add_command(
@@ -34,6 +35,19 @@ def add_command(
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="cores to use (default: all)")
+
+
+def add_job_options(parser: argparse.ArgumentParser) -> None:
+    """For a command that resumes from the jobs that it has saved under --out."""
+    add_workers(parser)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on")
+    parser.add_argument("--fresh", action="store_true", help="run saved jobs again")
+
+
+def job_options(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    """Those options as a workflow takes them, which is to save its result in `folder`."""
+    where = {"out": Folders(options.out, folder), "client": options.scheduler}
+    return where | {"workers": options.workers, "fresh": options.fresh}
 
 
 def add_circuit(parser: argparse.ArgumentParser) -> None:

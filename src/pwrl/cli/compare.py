@@ -3,25 +3,32 @@
 import argparse
 import json
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import xarray as xr
 
 from pwrl._fields import check_keys, check_number
 from pwrl._system import write_text
 from pwrl.circuit.models.base import is_exact
 from pwrl.circuit.recording import Recording
 from pwrl.cli.common import add_circuit, add_command, add_workers, with_circuit
-from pwrl.cli.drawing import Keep, keeping
+from pwrl.cli.drawing import draw_all
 from pwrl.cli.output import results_folder
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.results.files import FORMAT_VERSION
 from pwrl.experiments.running.config import Table, read_config, to_experiment
 from pwrl.experiments.running.experiment import Experiment
+from pwrl.experiments.running.jobs import Jobs
 from pwrl.experiments.running.range_report import notify
-from pwrl.experiments.validation.comparison import run_both
-from pwrl.experiments.validation.learning_curves import learning_curves
+from pwrl.experiments.running.results import FORMAT_VERSION, save
+from pwrl.experiments.workflows.compare import run_both
+from pwrl.experiments.workflows.learning_curves import learning_curves
 from pwrl.learners.parameters import Learner
+
+Keep = Callable[[xr.Dataset, str, str], None]  # a result, its file's stem, and its figures' prefix
 
 # Where the comparison departs from the defaults of the task and of the learner. At rho 0.9 a
 # learned variance follows a switch; at alpha 0.05 the goal is seldom found in 100 episodes.
@@ -74,8 +81,13 @@ def compare(options: argparse.Namespace) -> int:
 
     with (
         results_folder(options, "compare", names) as folder,
-        keeping(folder, options.workers) as keep,
+        Jobs("compare", workers=options.workers) as jobs,
     ):
+
+        def keep(result: xr.Dataset, stem: str, prefix: str) -> None:
+            save(result, folder / f"{stem}.nc")
+            jobs.meanwhile(partial(draw_all, result, folder, prefix))
+
         print(f"{'Largest' if are_exact else 'Mean and RMS'} differences from the algorithm:")
         print(
             f"{'task':<11}{'learner':<21}{'trials':>7}{'posterior':>11}{'Q':>10}{'step':>10}"
@@ -86,6 +98,7 @@ def compare(options: argparse.Namespace) -> int:
             for name in names
         }
         write_text(folder / "summary.json", json.dumps(summary, indent=2) + "\n")
+        jobs.finish()
     print(f"Datasets, figures and summary.json are in {options.out}.")
     return 0 if all(entry["passed"] for entry in summary.values()) else 1
 

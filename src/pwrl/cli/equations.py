@@ -8,9 +8,9 @@ from pwrl._system import write_text
 from pwrl.cli.common import add_circuit, add_command, with_circuit
 from pwrl.cli.output import protect_inputs
 from pwrl.errors import InputError
-from pwrl.experiments.analysis import methods
-from pwrl.experiments.results.files import load
+from pwrl.experiments.measures import methods
 from pwrl.experiments.running.config import read_config, to_experiment
+from pwrl.experiments.running.results import load
 
 
 def add_commands(commands: Any) -> None:

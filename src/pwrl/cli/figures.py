@@ -1,12 +1,16 @@
 """`pwrl figures`: the results of both papers, and of the circuit as a laboratory."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pwrl._system import write_text
-from pwrl.cli.common import add_command, add_workers
+from pwrl.cli.common import add_command, add_job_options, job_options
+from pwrl.cli.drawing import draw_view
 from pwrl.cli.output import results_folder
+from pwrl.errors import unknown
+from pwrl.experiments.running.jobs import Jobs
 from pwrl.experiments.tables.sheet import write_csv
 
 
@@ -17,7 +21,6 @@ def add_commands(commands: Any) -> None:
     add("--list", action="store_true", help="describe the figures and stop")
     add("--quick", action="store_true", help="small runs: for a look, not for the claims")
     add("--svg", action="store_true", help="write SVG too")
-    add("--fresh", action="store_true", help="simulate again even if results are saved")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add(
         "--random-dots",
@@ -25,28 +28,37 @@ def add_commands(commands: Any) -> None:
         metavar="FILE",
         help="raw trials (coh, correct, rt) for reaction-times",
     )
-    add_workers(parser)
+    add_job_options(parser)
 
 
 def figures(options: argparse.Namespace) -> None:
     """Make the figures of both papers and of the circuit, and check the papers' claims."""
     # These are slow to import, and no other command needs them.
-    from pwrl.experiments.studies.catalogue import STUDIES, SavedStudies
-    from pwrl.figures.style import save
-    from pwrl.figures.views import draw, save_numbers
+    from pwrl.experiments.studies.catalogue import STUDIES, Gallery
+    from pwrl.figures.views import save_numbers
 
     if options.list:
-        print("\n".join(f"{name:<21}{study.about}" for name, study in STUDIES.items()))
+        for name, study in STUDIES.items():
+            print(f"{name:<21}{study.about}")
         return
-    saved = SavedStudies(options.out / "results", options.quick, options.seed, options.random_dots)
     names = list(dict.fromkeys(options.names or STUDIES))
+    if strange := set(names) - set(STUDIES):
+        raise unknown("figure", min(strange), STUDIES)
     formats = ("pdf", "png", "svg") if options.svg else ("pdf", "png")
-    with results_folder(options, "figures", [f"{name}." for name in names]) as folder:
-        for result in saved.results(names, options.fresh, options.workers):
-            save(draw(result), folder / result.attrs["name"], formats)
-            save_numbers(result, folder / result.attrs["name"])
+    with (
+        results_folder(options, "figures", [f"{name}." for name in names]) as folder,
+        Jobs("figures", **job_options(options, folder)) as jobs,
+    ):
+        settings = (options.quick, options.seed, options.random_dots)
+        gallery = Gallery(options.out / "results", jobs, *settings)
+        for name in names:
+            jobs.bar.set_postfix_str(name)
+            result = gallery.result(name)
+            jobs.meanwhile(partial(draw_view, result, name, folder / name, formats))
+            save_numbers(result, folder / name)
+        jobs.finish()
 
-        claims = saved.claims()
+        claims = gallery.claims()
         write_csv(claims, folder / "claims.csv")
         rows = [list(claims), ["---"] * claims.shape[1], *claims.to_numpy()]
         table = "".join(f"| {' | '.join(row)} |\n" for row in rows)

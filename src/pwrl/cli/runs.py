@@ -5,20 +5,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import xarray as xr
-
 from pwrl._system import require_memory
 from pwrl.circuit.recording import Recording
-from pwrl.cli.common import add_circuit, add_command, add_workers, flattened, with_circuit
-from pwrl.cli.drawing import draw_all
+from pwrl.cli.common import (
+    add_circuit,
+    add_command,
+    add_job_options,
+    add_workers,
+    flattened,
+    job_options,
+    with_circuit,
+)
+from pwrl.cli.drawing import draw_all, draw_view
 from pwrl.cli.output import results_folder
 from pwrl.errors import InputError
-from pwrl.experiments.results import files
 from pwrl.experiments.running.config import read_config, to_experiment
+from pwrl.experiments.running.jobs import Jobs
 from pwrl.experiments.running.range_report import notify
+from pwrl.experiments.running.results import save
 from pwrl.experiments.running.simulation import MEMORY_REMEDY, run, runner_of
 from pwrl.experiments.running.variables import result_bytes
-from pwrl.experiments.sweeping.sweep import run_sweep
+from pwrl.experiments.workflows.sweep import run_sweep
 
 
 def add_commands(commands: Any) -> None:
@@ -31,16 +38,11 @@ def add_commands(commands: Any) -> None:
             "config", type=Path, metavar="CONFIG.toml", help="a configuration, as in the manual"
         )
         add_circuit(parser)
-        add_workers(parser)
     parsers["simulate"].add_argument(
         "--seed", type=int, metavar="N", help="default: the configuration's, or 0"
     )
-    parsers["sweep"].add_argument(
-        "--fresh", action="store_true", help="simulate again even if parts are saved"
-    )
-    parsers["sweep"].add_argument(
-        "--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on"
-    )
+    add_workers(parsers["simulate"])
+    add_job_options(parsers["sweep"])
 
 
 def simulate(options: argparse.Namespace) -> None:
@@ -55,7 +57,7 @@ def simulate(options: argparse.Namespace) -> None:
     require_memory(3 * size, MEMORY_REMEDY)  # saving takes two more copies
     with results_folder(options, "simulate") as folder:
         result = notify(run(experiment, options.workers, progress=True))
-        files.save(result, folder / "simulation.nc")
+        save(result, folder / "simulation.nc")
         figures = [f"{name}.png" for name in draw_all(result, folder)]
     print(f"Wrote {', '.join(['simulation.nc', *figures])} to {options.out}.")
 
@@ -70,24 +72,16 @@ def sweep(options: argparse.Namespace) -> int:
         )
     over = flattened(grid)
     seeds = over.pop("seeds", seeds)
-    result = run_sweep(
-        config, over, seeds, options.out, options.scheduler, options.workers, True, options.fresh
-    )
+    with (
+        results_folder(options, "sweep") as folder,
+        Jobs("sweep", **job_options(options, folder), quiet=False) as jobs,
+    ):
+        result = run_sweep(config, over, seeds, jobs)
+        is_drawn = draw_view(result, "sweep", folder / "sweep")
     failed = result["failure"] != ""
     print(
         f"{int((~failed).sum())} of {failed.size} parts succeeded; see {options.out / 'sweep.nc'}."
     )
-    _draw_sweep(result, options)
+    if is_drawn:
+        print(f"Its figure is {options.out / 'sweep.png'}.")
     return int(failed.all())
-
-
-def _draw_sweep(result: xr.Dataset, options: argparse.Namespace) -> None:
-    from pwrl.figures import draw, save  # matplotlib is slow to import
-
-    with results_folder(options, "sweep") as folder:
-        try:
-            save(draw(result, "sweep"), folder / "sweep")
-        except InputError as reason:
-            print(f"No figure was drawn. {reason}")
-            return
-    print(f"Its figure is {options.out / 'sweep.png'}.")

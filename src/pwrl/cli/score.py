@@ -1,23 +1,23 @@
 """`pwrl score`: circuits against the published data."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from pwrl._fields import check_keys
-from pwrl._system import require_folder
-from pwrl.cli.common import add_command, add_workers
+from pwrl.cli.common import add_command, add_job_options, job_options
 from pwrl.cli.drawing import draw_all
 from pwrl.cli.output import results_folder
 from pwrl.errors import InputError
-from pwrl.experiments.results.files import save
+from pwrl.experiments.measures.finding import SECTIONS
+from pwrl.experiments.measures.statistics import in_three_digits
 from pwrl.experiments.running.config import build_section, read_config
-from pwrl.experiments.scorecard import score as scoring
+from pwrl.experiments.running.jobs import Jobs
+from pwrl.experiments.scorecard.lab import Lab
 from pwrl.experiments.tables.sheet import write_csv
-from pwrl.experiments.validation.finding import SECTIONS, in_three_digits
+from pwrl.experiments.workflows.score import chosen_rows, score_labs
 
 
 def add_commands(commands: Any) -> None:
@@ -33,7 +33,7 @@ def add_commands(commands: Any) -> None:
     )
     add("--only", nargs="+", metavar="FINDING", help="the rows to run (default: all)")
     add("--seed", type=int, default=0, metavar="N", help="of the trials and subjects (default: 0)")
-    add_workers(parser)
+    add_job_options(parser)
 
 
 def score(options: argparse.Namespace) -> None:
@@ -41,22 +41,17 @@ def score(options: argparse.Namespace) -> None:
     circuits = {path.stem: _arguments(path) for path in options.configs} or {"physiological": {}}
     if len(circuits) < len(options.configs):
         raise InputError("Two of the files have the same name, which labels a circuit. Rename one.")
-    require_folder(options.out)
-    shared = {"only": options.only, "seed": options.seed, "workers": options.workers}
-    cards = [
-        scoring.score(**x, **shared).assign_coords(circuit=name) for name, x in circuits.items()
-    ]
-    result = xr.concat(cards, "circuit", data_vars="all", coords="minimal", compat="override")
-    parameters = {
-        x: json.loads(y.attrs["parameters"]) for x, y in zip(circuits, cards, strict=True)
-    }
-    result.attrs["parameters"] = json.dumps(parameters)
-    with results_folder(options, "score") as folder:
-        save(result, folder / "score.nc")
+    labs = {name: Lab(seed=options.seed, **own) for name, own in circuits.items()}
+    with (
+        results_folder(options, "score") as folder,
+        Jobs("score", **job_options(options, folder)) as jobs,
+    ):
+        result = score_labs(labs, chosen_rows((), options.only), jobs)
+        jobs.finish(result, "score.nc")
         write_csv(result.to_dataframe().reset_index(), folder / "score.csv")
         draw_all(result, folder)
-    for card in cards:
-        print(summary(card))
+    for name in labs:
+        print(summary(result.sel(circuit=name)))
     print(f"score.csv, score.nc and the figure are in {options.out}.")
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+from collections.abc import Iterable
 from dataclasses import fields
 from itertools import chain
 from pathlib import Path
@@ -10,25 +11,31 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from pwrl._fields import Checked, check_keys, field_names
+import pwrl
+from pwrl._fields import check_keys, field_names
 from pwrl._system import require_folder, writable
-from pwrl.cli.common import add_circuit, add_command, add_workers, with_circuit
+from pwrl.cli.common import (
+    add_circuit,
+    add_command,
+    add_job_options,
+    add_workers,
+    job_options,
+    with_circuit,
+)
 from pwrl.cli.drawing import draw_all
 from pwrl.cli.output import protect_inputs, results_folder
 from pwrl.errors import InputError
 from pwrl.experiments.fitting.estimates import SUMMARIES
-from pwrl.experiments.fitting.fit import DEFAULT_LEARNERS, SELECTIONS, Method, fit_trials
-from pwrl.experiments.fitting.replay import beside, replay_trials
-from pwrl.experiments.fitting.replayer import Replayer
 from pwrl.experiments.fitting.scores import SCORES
-from pwrl.experiments.fitting.simulated import as_table
-from pwrl.experiments.results.files import fitted_names, save
+from pwrl.experiments.fitting.simulated import trials_of
 from pwrl.experiments.running.config import build_section, build_sections, read_config
 from pwrl.experiments.running.experiment import ENGINES
+from pwrl.experiments.running.results import fitted_names
 from pwrl.experiments.tables.columns import Columns
-from pwrl.experiments.tables.reading import read_trials
 from pwrl.experiments.tables.sheet import write_csv
 from pwrl.experiments.tables.trials import Trials
+from pwrl.experiments.workflows.fit import DEFAULT_LEARNERS, SELECTIONS
+from pwrl.experiments.workflows.replay import beside, read
 from pwrl.learners.parameters import Learner
 from pwrl.learners.rewards import REWARD_MODELS
 from pwrl.learners.rules import RULES
@@ -153,9 +160,14 @@ def add_commands(commands: Any) -> None:
     add("--shrink", action="store_true", help="draw each subject's parameters toward the group's")
     add("--held-out", action="store_true", help="score each block by a fit to the other blocks")
     add("--recover", action="store_true", help="simulate the fits and fit those again")
-    add("--select", choices=SELECTIONS, help="what decides between learners (default: evidence)")
+    add(
+        "--select",
+        choices=SELECTIONS,
+        default=SELECTIONS[0],
+        help="what decides between learners (default: evidence)",
+    )
     add("--seed", type=int, default=0, metavar="N", help="of simulated subjects (default: 0)")
-    add_workers(parser)
+    add_job_options(parser)
     _add_table_options(parser)
 
 
@@ -196,8 +208,8 @@ def add_column_options(parser: argparse.ArgumentParser) -> None:
         add(f"--{field.name.replace('_', '-')}", help=note, **how)
 
 
-def _given(kind: type[Checked], options: argparse.Namespace) -> dict[str, Any]:
-    values = {name: getattr(options, name, None) for name in field_names(kind)}
+def _given(names: Iterable[str], options: argparse.Namespace) -> dict[str, Any]:
+    values = {name: getattr(options, name, None) for name in names}
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -205,7 +217,7 @@ def columns_of(options: argparse.Namespace) -> Columns:
     where = dict(options.where or ())
     if len(where) < len(options.where or ()):
         raise InputError("--where names a column twice. List its values together: COLUMN=A,B.")
-    given = _given(Columns, options)
+    given = _given(field_names(Columns), options)
     given["where"] = where or None
     return Columns(**given)
 
@@ -217,49 +229,37 @@ def replay(options: argparse.Namespace) -> None:
         raise InputError(f"The output is CSV, not {options.out.suffix}. Name a .csv file in --out.")
     config = read_config(options.config) if options.config else {}
     check_keys(config, ["circuit", "interventions"], "the configuration")
-    replayer = Replayer(
-        options.engine,
-        build_section("circuit", with_circuit(config, options).get("circuit", {})),
-        build_sections("interventions", config.get("interventions", [])),
-        options.activity,
-        options.seed,
-        options.choose,
-        options.beta,
-    )
-    given, columns = _given(Learner, options), columns_of(options)
+    circuit = build_section("circuit", with_circuit(config, options).get("circuit", {}))
+    interventions = build_sections("interventions", config.get("interventions", []))
+    given, columns = _given(field_names(Learner), options), columns_of(options)
     is_variant = options.fits and options.rule not in RULES
     learner = options.rule if is_variant else Learner(**given)
     require_folder(options.out.parent)
-    trials, added = replay_trials(
-        options.tables, learner, columns, options.fits, replayer, options.workers, progress=True
-    )
-    write_csv(beside(trials.selected.tidied(), added), options.out)
+    trials = read(options.tables, learner, columns, options.fits, options.choose)
+    own = _given(("engine", "fits", "activity", "seed", "choose", "beta", "workers"), options)
+    rows = pwrl.replay(trials, learner, circuit=circuit, interventions=interventions, **own)
+    write_csv(rows, options.out)
     print(f"{len(trials.reward):,} trials replayed; see {options.out}.")
 
 
 def fit(options: argparse.Namespace) -> None:
     """Fit learners to each subject's choices, and compare them."""
-    template, columns = Learner(**_given(Learner, options)), columns_of(options)
-    table, columns = as_table(options.tables, columns)
-    trials = read_trials(table, columns, template.reward_model, to_fit=True)
-    method, learners = (
-        Method(**_given(Method, options)),
-        chain(*options.rules or [DEFAULT_LEARNERS]),
-    )
+    columns, learners = columns_of(options), list(chain(*options.rules or [DEFAULT_LEARNERS]))
+    assumed = _given(("reward_model", "q0", "v0", "tied"), options)
+    method = _given(("separate_rates", "free", "shrink", "held_out", "recover", "select"), options)
+    trials = trials_of(options.tables, columns, Learner(**assumed).reward_model)
     stems = ["fits", "baselines", "regressors"]
-    stems += ["differences", "groups"] if columns.group else []
-    stems += ["recovery"] if method.recover else []
+    stems += ["differences", "groups"] if trials.columns.group else []
+    stems += ["recovery"] if options.recover else []
     protect_inputs(options, [options.out / f"{stem}.csv" for stem in stems])
     with results_folder(options, "fit") as folder:
-        result = fit_trials(
-            trials, columns, template, list(learners), method, options.workers, True
-        )
-        save(result, folder / "fit.nc")
+        where = job_options(options, folder)
+        result = pwrl.fit(trials, learners, seed=options.seed, **assumed, **method, **where)
         _report_scores(result, folder)
         write_csv(_regressors(trials, result), folder / "regressors.csv")
-        if columns.group:
+        if trials.columns.group:
             _report_differences(result, folder)
-        if method.recover:
+        if options.recover:
             _report_recovery(result, folder)
         draw_all(result, folder)
     print(f"fits.csv, baselines.csv, regressors.csv, fit.nc and the figures are in {options.out}.")

@@ -1,0 +1,1 @@
+"""Small values that change a circuit. They compose, and an amount never needs a new build."""

@@ -1,1 +1,0 @@
-"""What can be read from a result: summaries, regret and the Methods section."""

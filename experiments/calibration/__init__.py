@@ -1,1 +1,0 @@
-"""Fit a circuit by simulation."""

@@ -1,1 +1,0 @@
-"""Results as data: their files, and the times of their phases."""

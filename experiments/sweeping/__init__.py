@@ -1,1 +1,0 @@
-"""Grids of experiments, and the pools of workers that run them."""

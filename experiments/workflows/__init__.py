@@ -1,0 +1,1 @@
+"""What a user asks for: compare, sweep, score, fit, calibrate and replay."""

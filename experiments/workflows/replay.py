@@ -1,0 +1,156 @@
+"""Pass a user's trials through either engine."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pwrl._fields import check, check_instance, check_number, flag, one_of, several
+from pwrl._protocol import Arrays
+from pwrl._system import PathLike, progress_bar
+from pwrl.circuit.interventions.base import Intervention
+from pwrl.circuit.models.base import BaseCircuit, is_exact
+from pwrl.circuit.models.ideal import Circuit
+from pwrl.circuit.recording import Recording
+from pwrl.errors import InputError
+from pwrl.experiments.fitting.assumptions import describe, settings_for
+from pwrl.experiments.fitting.blocks import learn_all
+from pwrl.experiments.fitting.fitted import Fitted
+from pwrl.experiments.fitting.replayer import through_circuit, time_courses
+from pwrl.experiments.fitting.simulated import Source, trials_of
+from pwrl.experiments.fitting.table_task import TableExperiment, TableTask
+from pwrl.experiments.running.experiment import A_CIRCUIT, ENGINES
+from pwrl.experiments.tables.columns import Columns
+from pwrl.experiments.tables.sheet import with_numbers
+from pwrl.experiments.tables.trials import Trials
+from pwrl.learners.parameters import Learner, as_learner
+
+_log = logging.getLogger("pwrl")
+
+
+def replay(
+    table: Source,
+    learner: Learner | str = Learner(),
+    *,
+    engine: str = "circuit",
+    columns: Columns = Columns(),
+    circuit: BaseCircuit = Circuit(),
+    interventions: Sequence[Intervention] = (),
+    seed: int = 0,
+    fits: xr.Dataset | PathLike | None = None,
+    activity: Sequence[str] = (),
+    choose: bool = False,
+    beta: float | None = None,
+    record: Recording | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> pd.DataFrame | xr.Dataset:
+    """Pass a table's trials through the circuit or the algorithm, with the actions that were taken.
+
+    Args:
+        table: A file, a list of files, a DataFrame, or a result of `simulate`.
+        learner: The learning rule and its parameters. With `fits`, it names the fitted learner.
+        engine: "circuit" or "algorithm".
+        columns: What the table's columns mean. With `fits`, they are by default the fit's.
+        circuit: The circuit to run.
+        interventions: Changes to it. Their `trials` count the rows of each block, the missed
+            included, and their `labels` name blocks.
+        seed: Decides the circuit's noise and the errors in its weights.
+        fits: A result of `fit`, or its folder, from which each subject gets their parameters.
+        activity: Populations whose mean rate in each phase is added, as `stn_reward` and so on.
+        choose: Whether the physiological circuit also makes each choice, which adds
+            `predicted_action` and `predicted_rt` (s). It still learns from the table's action.
+        beta: The inverse temperature of those choices, per unit of reward. None is the fitted one.
+        record: A `Recording` of time courses to keep, whose `trials` count in the same way. The
+            physiological circuit then chooses, and a trial has a race that ended as the subject's.
+
+    Returns:
+        The table's selected rows, with `posterior_i` and `q_i` for each state i. With `record`, a
+        dataset like that of `simulate`, in which each trial has its `row` of the table.
+    """
+    check(one_of, "engine", engine, ENGINES)
+    check_instance("circuit", circuit, BaseCircuit, A_CIRCUIT)
+    activity, choose = check(several, "activity", activity), check(flag, "choose", choose)
+    if record is not None:
+        check_instance("record", record, Recording, "a pwrl.Recording")
+        if engine != "circuit" or activity:
+            raise InputError(
+                "A recording needs the circuit engine, and takes the place of `activity`."
+            )
+        choose = not is_exact(circuit)
+    if (activity or interventions) and engine != "circuit":
+        raise InputError("Only the circuit has activity and interventions. Use that engine.")
+    _check_choosing(choose, beta, engine == "circuit" and not is_exact(circuit), fits is not None)
+
+    trials = table if isinstance(table, Trials) else read(table, learner, columns, fits, choose)
+    fitted = None if fits is None else Fitted(fits, learner)
+    learner = fitted.learner if fitted else as_learner(learner)
+    settings = settings_for(learner, trials, fitted.outcomes if fitted else None)
+    values = fitted.values(trials.subjects) if fitted else {}
+    _log.info(f"Replaying {settings.rule} with {describe(settings, 'v0' in values)}.")
+    if engine == "algorithm":
+        with progress_bar(len(trials.reward), engine, "trial", progress) as bar:
+            return _with_rows(table, trials, learn_all(trials, settings, values, bar.update))
+    task = TableTask(trials, settings, values, (beta or values["beta"]) if choose else None)
+    experiment = TableExperiment(task, circuit=circuit, interventions=interventions, seed=seed)
+    if record:
+        return time_courses(experiment, record, progress)
+    return _with_rows(table, trials, through_circuit(experiment, activity, workers, progress))
+
+
+def read(
+    table: Source,
+    learner: Learner | str,
+    columns: Columns,
+    fits: xr.Dataset | PathLike | None,
+    choose: bool,
+) -> Trials:
+    """The trials that `replay` takes from a table."""
+    if fits is None:
+        return trials_of(table, columns, as_learner(learner).reward_model, choose, False)
+    check_instance("columns", columns, Columns, "a pwrl.Columns")
+    # Some of a fit's rows may show only one outcome, so they are held to no reward model.
+    return trials_of(table, Fitted(fits, learner).columns(columns), None, choose, False)
+
+
+def _check_choosing(choose: bool, beta: float | None, takes_time: bool, has_fits: bool) -> None:
+    if choose and not takes_time:
+        raise InputError(
+            "Only the physiological circuit takes time to choose. Give --circuit "
+            "physiological, or circuit=pwrl.PhysiologicalCircuit()."
+        )
+    if beta is not None and check_number("beta", beta, above=0) and not choose:
+        raise InputError("Beta bears only on the circuit's own choices. Add --choose.")
+    if choose and beta is None and not has_fits:
+        raise InputError("The circuit needs a beta to choose by. Give --beta or --fits.")
+
+
+def _with_rows(table: Source, trials: Trials, results: Arrays) -> pd.DataFrame:
+    """The results beside the selected rows. Trials that were read already keep their text."""
+    added = {
+        f"{name.replace('prior', 'carried_prior')}_{state}": values
+        for name in ("prior", "posterior", "q", "variance")
+        if name in results
+        for state, values in zip(trials.states, trials.spread(results[name]).T, strict=True)
+    }
+    added |= {name: trials.spread(x) for name, x in results.items() if x.ndim == 1}
+    if "predicted_action" in added:
+        taken = np.nan_to_num(added["predicted_action"], nan=-1).astype(int)
+        added["predicted_action"] = np.array([*trials.actions, ""])[taken]
+    if isinstance(table, pd.DataFrame):
+        derived = with_numbers(trials.selected.tidied(trials.derived), ())
+        added = {name: x.to_numpy() for name, x in derived.items()} | added
+        return beside(table.iloc[trials.selected.cells.index], added)
+    text = trials.selected.tidied()
+    return beside(text if table is trials else with_numbers(text, trials.label_columns), added)
+
+
+def beside(rows: pd.DataFrame, added: Arrays) -> pd.DataFrame:
+    """Append columns, in place of any of the same name."""
+    replaced = rows.columns.isin(added)
+    if replaced.any():
+        _log.warning(f"The output has new values in: {', '.join(rows.columns[replaced])}.")
+    kept = rows.loc[:, ~replaced]
+    return pd.concat([kept, pd.DataFrame(added, rows.index)], axis=1)
