@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Each of the two workers keeps to one core, unless a test asks for more.
+PYTEST := LOKY_MAX_CPU_COUNT=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test quick lint docs figures gallery benchmark defaults
+.PHONY: demo test validate quick lint docs figures gallery benchmark defaults
 
 demo: .venv/installed
 	$(BIN)/pwrl compare
@@ -9,10 +11,13 @@ demo: .venv/installed
 	$(BIN)/pwrl compare gridworld --config examples/short-walk.toml --out results/compare/physiological-gridworld
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST)
+
+validate: .venv/installed-dev
+	$(PYTEST) -m validate --dist loadfile
 
 quick: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m quick
+	$(PYTEST) -m 'quick and not validate'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,5 @@
 """Does `calibrate` recover drawn circuits, and how soon? `python benchmarks/calibration.py [N]`."""
 
-import logging
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -22,7 +21,6 @@ USUAL = {"non_decision": 100, "motor_threshold": 0.8, "beta": 4, "alpha": 0.2, "
 
 def study(seed: int, subjects: int = 16, trials: int = 80, workers: int = 1) -> pd.DataFrame:
     """Three of the numbers are drawn from the inner 80% of their ranges, and then fitted."""
-    logging.disable(logging.WARNING)
     random = np.random.default_rng(seed)
     free = {name: RANGES[name] for name in random.choice(list(RANGES), 3, replace=False).tolist()}
     truth = {name: np.interp(random.uniform(0.1, 0.9), (0, 1), x) for name, x in free.items()}

@@ -28,9 +28,7 @@ circuit = CustomCircuit(dt=0.05).add(
     inhibits("gp", "gp", "w_gg", delay=4),
 )
 task = pwrl.FreeRun(6000, inputs={"cortex": 27, "striatum": 2})
-result = pwrl.sweep(
-    task, circuit=circuit, over={"circuit.interventions.disease": [0, 0.25, 0.35, 1]}, workers=1
-)
+result = pwrl.sweep(task, circuit=circuit, over={"circuit.disease": [0, 0.25, 0.35, 1]}, workers=1)
 
 late = result.sel(time=slice(5000, None))
 swing = (late.stn_rate.max("time") - late.stn_rate.min("time")).squeeze()

@@ -126,7 +126,8 @@ def find_places(d: Description, links: list[Link]) -> dict[str, np.ndarray]:
             cost += 1e3 * (abs(grid - taken) < (1.9, 1.3)).all(-1)
         for link in (x for x in links if {x.source, x.target} <= places.keys()):
             path = np.linspace(places[link.source], places[link.target], 12)
-            cost += 6 * (abs(grid[:, None] - path) < (0.8, 0.5)).all(-1).any(-1)
+            near = ((grid > path.min(0) - 1) & (grid < path.max(0) + 1)).all(-1)
+            cost[near] += 6 * (abs(grid[near, None] - path) < (0.8, 0.5)).all(-1).any(-1)
         places[name] = grid[cost.argmin()]
     return places
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from marks import slow
 from pwrl.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -39,10 +40,13 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_generate_tests(metafunc):
-    """A test that takes `random` searches, with a few seeds or as many as PWRL_SEARCH says."""
+    """A test that takes `random` searches. Its module's `SEEDS` are how many it has in `make test`,
+    and with `make validate`. PWRL_SEARCH gives the latter another number."""
     if "random" in metafunc.fixturenames:
-        count = int(os.environ.get("PWRL_SEARCH", metafunc.module.QUICK_SEEDS))
-        metafunc.parametrize("random", range(count), indirect=True)
+        few, many = metafunc.module.SEEDS
+        more = range(few, int(os.environ.get("PWRL_SEARCH", many)))
+        seeds = [*range(few), *map(slow, more)]
+        metafunc.parametrize("random", seeds, indirect=True)
 
 
 @pytest.fixture

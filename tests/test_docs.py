@@ -9,6 +9,7 @@ import nbclient
 import nbformat
 import pytest
 
+from marks import slow
 from pwrl.circuit.interventions.base import KINDS
 from pwrl.circuit.models.surprise import SURPRISE
 from pwrl.experiments.running.config import to_experiment
@@ -31,7 +32,10 @@ def blocks(path, language):
     return re.findall(rf"```{language}\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+SLOW = re.compile(r"calibrate|score\(|replay|pwrl fit|pwrl\.fit|build_network|StopSignal|Depletion")
+
+
+@pytest.mark.parametrize("name", [slow(x) if SLOW.search(y[0]) else x for x, y in EXAMPLES.items()])
 def test_an_example_stands_alone_and_prints_what_the_manual_shows(name, tmp_path):
     with ExitStack() as stack:
         for registry in (SURPRISE, REWARD_MODELS, RULES, KINDS):  # which examples add to
@@ -46,6 +50,7 @@ def test_an_example_stands_alone_and_prints_what_the_manual_shows(name, tmp_path
             assert float(found[0]) == pytest.approx(float(wanted[0]), rel=rel, abs=1.1 * last_digit)
 
 
+@pytest.mark.validate
 def test_the_tutorial_runs_and_a_fresh_kernel_shows_its_first_figure(root, tmp_path):
     notebook = nbformat.read(root / "docs" / "tutorial.ipynb", as_version=4)
     nbclient.execute(notebook, cwd=tmp_path)

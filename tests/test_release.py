@@ -98,7 +98,24 @@ def test_a_released_result_opens_whole(release, name, variables):
     for view in views_of(result):
         assert draw(result, view).axes
     with xr.open_dataset(RELEASED / f"{name}-{release}.nc", engine="h5netcdf") as raw:
-        assert result.identical(raw)
+        # An earlier fit gains what it assumed, and nothing else may change.
+        assert result.drop_attrs(deep=False).identical(raw.drop_attrs(deep=False))
+        changed = {x for x in raw.attrs if not np.array_equal(raw.attrs[x], result.attrs[x])}
+        assert changed == ({"parameters"} if name == "fit" and release < 4 else set())
+
+
+@pytest.mark.parametrize("release", [1, 2, 3])
+def test_an_earlier_fit_keeps_its_options_and_gains_the_defaults_of_its_day(release):
+    path = RELEASED / f"fit-{release}.nc"
+    with xr.open_dataset(path, engine="h5netcdf") as raw:
+        stored, now = json.loads(raw.parameters), json.loads(pwrl.load(path).parameters)
+    assert all(now[name] == x for name, x in stored.items() if name != "variants")
+    assert list(now["variants"]) == list(raw.learner.values)
+    for name, learner in now["variants"].items():
+        given = stored.get("variants", {}).get(name, stored["learner"] | {"rule": name})
+        assert all(learner[field] == x for field, x in given.items() if x is not None)
+        assert learner["v0"] == (given.get("v0") or 1)
+        assert learner["q0"] is not None
 
 
 @pytest.mark.parametrize("name", ["simulation-1", "disease-2", "single-3"])

@@ -48,6 +48,34 @@ def test_imports_go_one_way(depth):
         assert "pwrl.circuit" not in graph["pwrl.learners"]
 
 
+def test_each_folder_of_experiments_uses_only_those_before_it():
+    order = [
+        "tables",
+        "tasks",
+        "running",
+        "measures",
+        "fitting",
+        "scorecard",
+        "workflows",
+        "studies",
+    ]
+    for module in FILES:
+        if module.startswith("pwrl.experiments."):
+            used = {
+                x.split(".")[2] for x, _ in imports(module) if x.startswith("pwrl.experiments.")
+            }
+            assert used <= {*order[: order.index(module.split(".")[2]) + 1]}, module
+
+
+def test_only_the_runner_starts_workers_or_stores_work():
+    def users(name):
+        return {module for module in FILES if name in [x for _, x in imports(module)]}
+
+    jobs = {"pwrl.experiments.running.jobs"}
+    assert users("local_pool") == users("cluster") == jobs
+    assert users("write_sealed") == jobs | {"pwrl.circuit.backend.cache"}
+
+
 def private_names_of_others(module):
     """A subclass may use those that it inherits, through `self`."""
     nodes = list(ast.walk(TREES[module]))

@@ -15,6 +15,7 @@ from pwrl.experiments.running.config import KINDS
 
 Table = dict[str, Any]
 
+SAMPLING = ("dt", "smoothed_over")  # attributes of a recording's times
 _MAP = ("row", "column", "symbol", "terminal", "action_name", "label")
 
 
@@ -155,6 +156,9 @@ def as_simulation(result: xr.Dataset) -> xr.Dataset:
         x: result[x].item() for x in ("phases", "out_of_range") if x in result and result[x].item()
     }
     result = result.drop_vars(["failure", "phases", "out_of_range"], errors="ignore")
+    if sampling := {x: result[f"time_{x}"].item() for x in SAMPLING if f"time_{x}" in result}:
+        result = result.drop_vars([f"time_{x}" for x in sampling])
+        result["time"] = result["time"].assign_attrs(sampling, unit="ms")
     measures = [name for name, x in result.data_vars.items() if x.dtype.kind == "f" and x.ndim]
     result = result.drop_vars([name for name in measures if result[name].isnull().all()])
     for axis in result.dims:

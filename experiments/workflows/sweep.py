@@ -22,7 +22,7 @@ from pwrl.errors import InputError, MemoryLimitError, OperatingRangeError
 from pwrl.experiments.running.config import Table, to_experiment, to_table
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.running.jobs import Batch, Jobs
-from pwrl.experiments.running.points import assign, axis_labels, axis_name
+from pwrl.experiments.running.points import SAMPLING, assign, axis_labels, axis_name
 from pwrl.experiments.running.reference import SUBJECTS_AT_ONCE
 from pwrl.experiments.running.results import stamp
 from pwrl.experiments.running.simulation import MEMORY_REMEDY, run_seeds, runner_of
@@ -178,6 +178,9 @@ def _assemble(parts: list[xr.Dataset], axes: Table) -> xr.Dataset:
     labels_of: dict[tuple, pd.Index] = {}
     pieces: dict[Any, dict[tuple[int, ...], xr.Variable]] = {}
     for place, part in zip(np.ndindex(*shape), parts, strict=True):
+        # How the rates were sampled can differ from point to point.
+        sampling = part["time"].attrs if "time" in part.coords else {}
+        part = part.assign({f"time_{x}": sampling[x] for x in SAMPLING if x in sampling})
         for name, variable in part.variables.items():
             if name in part.dims:
                 labels_of[place, name] = given = variable.to_index()

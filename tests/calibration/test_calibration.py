@@ -1,4 +1,4 @@
-"""A small draw of the suite, and faults that it must catch. PWRL_SEARCH=N draws N of each."""
+"""Drawn studies, and faults that they must catch. PWRL_SEARCH=N draws N of each kind."""
 
 import os
 from dataclasses import replace
@@ -10,14 +10,16 @@ from scipy import stats
 
 from calibration import checks
 from calibration.studies import Design
+from marks import slow
 from pwrl.experiments.fitting import estimates, variants
 
-SEEDS = range(int(os.environ.get("PWRL_SEARCH", 6)))
+SEEDS = range(int(os.environ.get("PWRL_SEARCH", 20)))
 ONE_STATE, TWO_STATES = np.array([[0.7, 0.3]]), np.array([[0.7, 0.3], [0.3, 0.7]])
 
 
-def test_drawn_subjects_reach_the_maximum_and_their_intervals_cover():
-    found = pd.concat(checks.subjects(seed, n=6, n_points=300) for seed in SEEDS)
+@pytest.mark.parametrize("seeds", [[1, 6], slow(SEEDS)], ids=["few", "many"])
+def test_drawn_subjects_reach_the_maximum_and_their_intervals_cover(seeds):
+    found = pd.concat(checks.subjects(seed, n=6, n_points=300) for seed in seeds)
     assert found.missed.max() < 0.01
     assert found.beaten.max() < 1e-4
     assert found.misreported.max() < 1e-4
@@ -27,7 +29,7 @@ def test_drawn_subjects_reach_the_maximum_and_their_intervals_cover():
     assert stats.binomtest(int(covers.sum()), len(covers), 0.95).pvalue > 0.01
 
 
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+@pytest.mark.parametrize("seed", [0, *map(slow, SEEDS[1:5])])
 def test_no_unit_of_reward_changes_a_conclusion(seed):
     found = checks.learners(seed, n=6)
     assert not found["unit_changes_winner"]
@@ -35,13 +37,24 @@ def test_no_unit_of_reward_changes_a_conclusion(seed):
     assert max(found["unit_changes_evidence"], found["unit_changes_alpha"]) < 0.01
 
 
+def is_at_its_rate(found, rate, tail):
+    """Of 20 studies, this lets 4 false positives pass. A method with 50% would pass once in 170."""
+    return stats.binomtest(sum(found), len(found), rate, tail).pvalue > 0.01
+
+
+@pytest.mark.validate
 @pytest.mark.parametrize("difference", ["beta", "trials", "size", "paired", "alpha"])
 def test_groups_differ_in_alpha_only_if_they_do(difference):
-    n_found = sum(checks.groups(seed, difference)["found"] for seed in SEEDS[: len(SEEDS) // 3])
-    rate, tail = (0.8, "less") if difference == "alpha" else (0.05, "greater")
-    assert stats.binomtest(n_found, len(SEEDS) // 3, rate, tail).pvalue > 0.05
+    found = [checks.groups(seed, difference)["found"] for seed in SEEDS]
+    assert is_at_its_rate(found, *((0.8, "less") if difference == "alpha" else (0.05, "greater")))
 
 
+def test_the_check_of_a_rate_has_the_power_that_it_states():
+    most = max(n for n in range(21) if is_at_its_rate(np.arange(20) < n, 0.05, "greater"))
+    assert (most, round(1 / stats.binom.cdf(most, 20, 0.5), -1)) == (4, 170)
+
+
+@pytest.mark.validate
 def test_a_search_that_cannot_lower_beta_is_caught(monkeypatch):
     best_values = estimates.best_values
 
@@ -68,6 +81,7 @@ def test_assumptions_that_ignore_the_unit_are_caught(monkeypatch):
     assert not found["wins"]
 
 
+@pytest.mark.validate
 def test_a_t_test_on_medians_is_caught(monkeypatch):
     compare_groups = estimates.compare_groups
 
@@ -83,5 +97,4 @@ def test_a_t_test_on_medians_is_caught(monkeypatch):
         return found
 
     monkeypatch.setattr(estimates, "compare_groups", t_test)
-    n_found = sum(checks.groups(seed, "beta")["found"] for seed in range(4))
-    assert stats.binomtest(n_found, 4, 0.05, "greater").pvalue < 0.05
+    assert not is_at_its_rate([checks.groups(x, "beta")["found"] for x in SEEDS], 0.05, "greater")

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import softmax
 
 import pwrl
+from marks import slow
 from pwrl.figures import draw
 
 CIRCUIT = pwrl.PhysiologicalCircuit()
@@ -28,7 +29,7 @@ def belief_sums(result):
         (2, 1, {}, (0.035, 0.035, 0.04)),
         (8, 2, {}, (0.03, 0.045, 0.2)),
         (8, 2, {"neurons": 0, "mismatch": 0}, (0.003, 0.01, 0.04)),
-        (24, 0.5, {}, (0.055, 0.08, 0.3)),
+        slow(24, 0.5, {}, (0.055, 0.08, 0.3)),
     ],
 )
 def test_it_agrees_with_pwrl_and_its_beliefs_sum_to_one(n_states, gap, changes, bounds):
@@ -45,6 +46,7 @@ def test_it_agrees_with_pwrl_and_its_beliefs_sum_to_one(n_states, gap, changes, 
     assert result.step_error == pytest.approx(by_hand.item())
 
 
+@pytest.mark.validate
 def test_each_mechanism_mends_its_own_fault():
     assert belief_sums(spaced(8, 2, misfit_feedback=1e-9))[1] < 0.8
     assert (

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import pwrl
+from marks import slow
 
 
 def run_python(code):
@@ -20,7 +21,7 @@ def run_python(code):
 
 @pytest.mark.parametrize(
     "task",
-    [pwrl.Bandit(trials=10), pwrl.Gridworld(map="S.\nDG", episodes=2, max_moves=4)],
+    [pwrl.Bandit(trials=10), slow(pwrl.Gridworld(map="S.\nDG", episodes=2, max_moves=4))],
     ids=["bandit", "grid"],
 )
 def test_the_fused_layout_has_the_anatomical_networks_rates(task):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pwrl
+from marks import slow
 from pwrl import Scale, Stimulate
 from pwrl.circuit import Population, Projection
 from pwrl.circuit.description.influence import effects
@@ -103,7 +104,7 @@ def test_dopamine_loss_moves_each_nucleus_as_in_the_monkey_and_levodopa_moves_it
     assert ill.responded.mean() > 0.98
 
 
-@pytest.mark.parametrize("offer", OFFERS)
+@pytest.mark.parametrize("offer", [*[*OFFERS][:1], *map(slow, [*OFFERS][1:])])
 @pytest.mark.parametrize(
     ("treatment", "doses"),
     [("stn", (1, 0.5, 0.2)), ("gpi", (1, 0.85, 0.7)), ("capture", (0, 0.5, 0.9))],

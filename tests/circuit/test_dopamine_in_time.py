@@ -1,7 +1,10 @@
 """The pooled dopamine rate follows outcomes, and in a world the temporal-difference error."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy import stats
 
 import pwrl
 
@@ -39,10 +42,13 @@ def test_in_a_world_only_a_change_of_expectation_moves_it(q0):
     record = pwrl.Recording(range(4, 8), "vta")
     learner = pwrl.Learner("pwrl", alpha=0, q0=q0, v0=0.1)
     result = pwrl.simulate(task, learner, circuit=CIRCUIT, record=record, subjects=16)
-    assert (
-        abs(result.vta_rate[:, 1:3].mean("subject") - CIRCUIT.dopamine_tonic).max()
-        < CIRCUIT.vta_gain / 8
-    )
+    # The error of a move that only waits is 0. Over the move, the rate is then the tonic one.
+    waiting = result.vta_rate[:, 1:3].mean(["recorded_trial", "time"])
+    assert stats.ttest_1samp(waiting, CIRCUIT.dopamine_tonic).pvalue > 0.001
+    # Without noise it is so at each moment, but for the beliefs' sum, which is 1 within 2%.
+    quiet = replace(CIRCUIT, neurons=0, mismatch=0)
+    calm = pwrl.simulate(task, learner, circuit=quiet, record=record, subjects=16).vta_rate[:, 1:3]
+    assert abs(calm - CIRCUIT.dopamine_tonic).max() < 0.02 * q0 * CIRCUIT.vta_gain
     assert response(result, "stimulus", "cell")[0].item() == pytest.approx(
         CIRCUIT.vta_gain * q0, rel=0.2
     )

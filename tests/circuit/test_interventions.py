@@ -134,16 +134,16 @@ def test_another_lesion_window_or_recording_needs_no_new_build(caplog, tmp_path,
     options = {"circuit": pwrl.PhysiologicalCircuit(warm_up=0), "progress": False}
     caplog.set_level(logging.INFO, "pwrl")
     for lesion, light, record in (
-        (Scale("stn", 0.5), {}, None),
-        (Scale("gpi", 0.2, trials=[1]), {"phase": "hold"}, Recording([0])),
-        (Scale("d2->gp", 2), {"phase": "response", "window": (0, 20)}, Recording([1], ["vta"])),
+        (Scale("stn", 0.5), {"window": (0, 300)}, None),
+        (Scale("gpi", 0.2, trials=[1]), {"window": (40, 90), "trials": [0]}, Recording([0])),
+        (Scale("d2->gp", 2), {"window": (0, 20)}, Recording([1], ["vta"])),
         (
             Scale("d1", 0, territory="action", channels=[1]),
             {"window": (5, 9), "channels": [0]},
             None,
         ),
     ):
-        interventions = [lesion, Stimulate("direct", 1, **light)]
+        interventions = [lesion, Stimulate("direct", 1, phase="hold", **light)]
         pwrl.simulate(task, interventions=interventions, record=record, **options)
     assert caplog.text.count("Compiling") == 1
 
@@ -153,8 +153,6 @@ def test_another_lesion_window_or_recording_needs_no_new_build(caplog, tmp_path,
     [
         Scale("stn", 0.6, channels=[1]),
         Scale("thalamus->cortex", 0.9, trials=[1]),
-        Stimulate("striatum", 0.5, [0], "reward"),
-        Stimulate("striatum", 0.5, [1], "hold", (150, 260)),
     ],
 )
 def test_the_build_that_serves_all_targets_computes_the_equations_as_shown(

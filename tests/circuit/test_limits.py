@@ -32,6 +32,7 @@ def test_the_largest_tasks_run(task):
     assert pwrl.compare(task, circuit=pwrl.Circuit(settle=800)).passed
 
 
+@pytest.mark.validate
 def test_many_stimulations_add_up_and_too_many_are_refused():
     task, learner = pwrl.Bandit(trials=2), pwrl.Learner(alpha=0)
     pulses = [pwrl.Stimulate("cortex", 0.001, channels=[1], window=(420, 445))] * 160
@@ -51,6 +52,7 @@ def test_the_users_brian_preferences_change_nothing(tmp_path, monkeypatch):
     assert pwrl.compare(pwrl.Bandit(trials=50)).max_q_error < 1e-5
 
 
+@pytest.mark.validate
 def test_a_live_standalone_network_stays_exact_and_runs_again(tmp_path):
     run_python(
         """

@@ -41,6 +41,7 @@ def test_in_a_world_nothing_moves():
     assert (regret[:, :10].mean() - regret[:, 10:].mean()) == pytest.approx(-2, abs=0.3)
 
 
+@pytest.mark.validate
 @pytest.mark.parametrize("epsilon", [0, 0.4])
 def test_the_circuit_explores_as_often_as_epsilon_says(epsilon):
     task = pwrl.Schedule(means=[[[4, 1, 0]]] * 100, feedback=[False] * 100)

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import norm
 
 import pwrl
+from marks import slow
 from pwrl._streams import Streams
 
 RULES = ["winner-takes-all", "confidence-weighted", "pwrl", "pwrl-variance", "belief-td"]
@@ -35,7 +36,7 @@ def test_the_prior_is_a_hidden_markov_models_and_starts_afresh_in_each_block(eng
     assert result.block.values.tolist() == [0, 0, 1, 1, 1, 2]
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", [x if x == "pwrl" else slow(x) for x in RULES])
 def test_both_circuits_carry_the_belief_under_every_rule(rule):
     learner = pwrl.Learner(rule, persistence=0.9)
     exact = pwrl.compare(TASK, learner, subjects=16)

@@ -27,9 +27,7 @@ GROUP = {"circuit": CIRCUIT, "subjects": 16}
 
 
 def damaged(name, factor, task=pwrl.Bandit(trials=600), **options):  # noqa: B008
-    # Scaling all, the others by 1, lets one build serve.
-    changes = [Scale(x, factor if x == name else 1) for x in NUCLEI]
-    return pwrl.simulate(task, interventions=changes, **GROUP | options)
+    return pwrl.simulate(task, interventions=[Scale(name, factor)], **GROUP | options)
 
 
 @pytest.mark.parametrize(
@@ -101,12 +99,14 @@ def test_a_tenth_of_any_nucleus_can_be_lost(nucleus):
 
 
 def test_larger_losses_do_harm_gradually():
-    errors = [
-        abs(damaged("striatum", x).q[:, 300:].mean("trial").squeeze() - [6, 2]).median()
-        for x in (0.9, 0.7, 0.5)
-    ]
-    # At an error of 2 both values would be the mean reward, and no state would be told apart.
-    assert errors[0] < errors[1] < errors[2] < 2.1
+    slight, large, half = (
+        damaged("striatum", x).q[:, 300:].mean("trial").squeeze() for x in (0.9, 0.7, 0.5)
+    )
+    errors = [abs(x - [6, 2]).median() for x in (slight, large, half)]
+    # A learner that weighs by the cue alone errs by 2 rho (1 - rho) of the gap of 4.
+    assert errors[0] < 0.1 < errors[1] < 2 * 0.8 * 0.2 * 4 < errors[2]
+    # With half of the striatum little is learned, but each subject still ranks the states rightly.
+    assert (half[:, 0] > half[:, 1]).all()
 
 
 def test_silencing_the_stn_lowers_the_pallidum_for_good():
@@ -201,6 +201,7 @@ def test_a_value_is_the_difference_of_two_active_positive_weights():
     assert result.rms_q_error < 0.03
 
 
+@pytest.mark.validate
 def test_it_learns_the_way_through_a_small_gridworld():
     task = pwrl.Gridworld(map="S.D\n..G", episodes=40)
     result = pwrl.compare(task, pwrl.Learner("pwrl-variance", alpha=0.2), **GROUP)

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import pwrl
+from marks import slow
 from pwrl.circuit import CustomCircuit, Input, Population, Projection, Readout, Trace
 
 SINGLE = pwrl.PhysiologicalCircuit()
@@ -22,6 +23,7 @@ def rms(x):
     return float((x**2).mean() ** 0.5)
 
 
+@pytest.mark.validate
 def test_over_20_000_trials_rounding_stays_far_below_the_noise():
     """Without Poisson noise the two differ by rounding alone."""
     task = pwrl.Switching(trials=20_000)
@@ -34,10 +36,10 @@ def test_over_20_000_trials_rounding_stays_far_below_the_noise():
     ("task", "options"),
     [
         (pwrl.Bandit(trials=200), {}),
-        (pwrl.Switching(trials=200, switches=[100], rho=0.9), {"learner": "pwrl-variance"}),
-        (CHOICES, {"policy": pwrl.Softmax(4)}),
-        (pwrl.RandomDots(trials=60, threshold=0.9), {}),
-        (pwrl.Gridworld(map="S.\n.G", episodes=6), {}),
+        slow(pwrl.Switching(trials=200, switches=[100], rho=0.9), {"learner": "pwrl-variance"}),
+        slow(CHOICES, {"policy": pwrl.Softmax(4)}),
+        slow(pwrl.RandomDots(trials=60, threshold=0.9), {}),
+        slow(pwrl.Gridworld(map="S.\n.G", episodes=6), {}),
     ],
     ids=lambda x: type(x).__name__,
 )

@@ -20,6 +20,7 @@ def test_the_ideal_circuit_swaps_as_the_algorithm_does(task):
     assert result.swapped[:, task.switches[0] :].any("trial").all()
 
 
+@pytest.mark.validate
 def test_brian2s_own_objects_swap_too():
     task = pwrl.Schedule(means=[[[2, 0], [0, 9]]] * 3, reward=[9] * 3, prior=[[0.99, 0.01]] * 3)
     learner = pwrl.Learner("pwrl-cusum", q0=[[2, 0], [9, 1]], switch_threshold=6)

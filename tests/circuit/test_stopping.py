@@ -32,6 +32,7 @@ def summary(result):
     return pwrl.analyse(result, "stopping").mean("subject")
 
 
+@pytest.mark.validate
 def test_a_staircase_follows_its_rule_and_finds_the_delay_at_which_half_of_the_stops_fail():
     result = run(pwrl.StopSignal())
     np.testing.assert_array_equal(result.stop_delay.notnull(), result.stop)
@@ -68,6 +69,7 @@ def test_on_a_go_trial_the_stopping_cells_change_nothing():
     assert whole == pytest.approx(cut, abs=3)
 
 
+@pytest.mark.validate
 def test_rates_are_aligned_to_the_signal_and_by_default_half_of_the_stops_succeed(caplog):
     record = pwrl.Recording(range(40), ["action_stn", "action_arkypallidal", "action_output"])
     result = pwrl.simulate(pwrl.StopSignal(trials=40), circuit=CIRCUIT, record=record, subjects=16)
@@ -151,6 +153,7 @@ def go_no_go_table(random, n_subjects=32, n_trials=200, deadline=0.9):
     return pd.concat(rows)
 
 
+@pytest.mark.validate
 def test_a_fit_recovers_a_learner_from_a_table_whose_no_go_trials_have_no_time():
     table = go_no_go_table(np.random.default_rng(0))
     found = pwrl.fit(table, "pwrl", columns=pwrl.Columns(rt="rt", no_go="wait"))
@@ -180,6 +183,7 @@ def test_a_stop_signal_task_takes_a_delay_of_the_outcome_as_any_other():
     assert result.delay.std() > 150
 
 
+@pytest.mark.validate
 def test_a_fit_of_a_go_and_no_go_simulation_knows_the_circuits_deadline():
     task, circuit = replace(GO_NO_GO, trials=40), pwrl.PhysiologicalCircuit(deadline=1800)
     result = pwrl.simulate(task, circuit=circuit, policy=pwrl.Softmax(3), subjects=2)

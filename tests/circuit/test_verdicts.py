@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pwrl
+from marks import slow
 from pwrl._streams import Cohort
 from pwrl.experiments.measures.drift import measure_drift
 from pwrl.experiments.measures.stepwise import Steps
@@ -280,10 +281,10 @@ def one_step_errors(experiment, result):
     )
 
 
-def test_in_range_means_right():
-    """Set PWRL_TEST_DRAWS for a long run."""
+@pytest.mark.parametrize("n_draws", [12, slow(int(os.environ.get("PWRL_TEST_DRAWS", 200)))])
+def test_in_range_means_right(n_draws):
     rng, counts = np.random.default_rng(0), np.zeros(3, int)
-    for _ in range(int(os.environ.get("PWRL_TEST_DRAWS", 60))):
+    for _ in range(n_draws):
         experiment = any_experiment(rng)
         result = pwrl.compare(
             experiment.task, experiment.learner, circuit=experiment.circuit, seed=experiment.seed

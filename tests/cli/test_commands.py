@@ -203,6 +203,7 @@ def test_the_example_simulations(command, tmp_path, root, name):
     assert (tmp_path / "activity.png").exists()
 
 
+@pytest.mark.validate
 def test_the_example_sweep(command, tmp_path, root):
     assert command("sweep", root / "examples" / "sweep.toml", "--out", ".")[0] == 0
     q = pwrl.load(tmp_path / "sweep.nc").final_q.sel(task_rho=0.8, state=0, action=0)

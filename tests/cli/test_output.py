@@ -19,7 +19,7 @@ def own(tmp_path):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != "parts"}
 
 
 def test_an_input_or_a_users_file_with_a_results_name_is_kept(command, own):

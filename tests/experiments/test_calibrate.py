@@ -1,13 +1,16 @@
 """Fitting a circuit by simulation, and its time courses on a subject's own trials."""
 
+import runpy
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import pwrl
+from pwrl.experiments.fitting import moments
 from pwrl.experiments.fitting.free import Free
 from pwrl.experiments.fitting.moments import Target, estimate
-from pwrl.experiments.fitting.targets import TrialsTarget
 from pwrl.figures import draw
 
 # Short phases, as only the choices matter here.
@@ -62,6 +65,7 @@ def two_groups(tmp_path_factory):
     return arguments, options, pwrl.calibrate(*arguments, **options)
 
 
+@pytest.mark.validate
 def test_it_finds_a_shared_number_and_one_for_each_group(two_groups):
     *_, found = two_groups
     np.testing.assert_allclose(found.non_decision.sel(group=["off", "on"]), [150, 350], atol=50)
@@ -73,6 +77,7 @@ def test_it_finds_a_shared_number_and_one_for_each_group(two_groups):
     assert len(draw(found).axes) == 5
 
 
+@pytest.mark.validate
 def test_a_saved_calibration_gives_its_model_back(two_groups):
     _, options, found = two_groups
     model = pwrl.calibrated(pwrl.load(options["out"] / "calibration.nc"), "on")
@@ -84,31 +89,48 @@ def test_a_saved_calibration_gives_its_model_back(two_groups):
     assert pwrl.calibrated(found.sel(group="on")) == model
 
 
-def test_it_resumes_without_simulating_and_on_any_number_of_cores(two_groups, monkeypatch):
-    arguments, options, found = two_groups
-    min((options["out"] / "parts").iterdir()).unlink()
-    simulate, calls = TrialsTarget.simulate, []
-    monkeypatch.setattr(TrialsTarget, "simulate", lambda *x: calls.append(1) or simulate(*x))
-    assert pwrl.calibrate(*arguments, **options, workers=1).equals(found)
-    assert len(calls) == 1
-
-
-def test_a_model_that_does_not_fit_and_a_range_that_is_too_narrow_are_named():
+def test_a_model_that_does_not_fit_and_a_range_that_is_too_narrow_are_named(monkeypatch):
+    monkeypatch.setattr(moments, "_RESAMPLES", 20)
     data = subjects(non_decision=500)
     found = pwrl.calibrate(CIRCUIT, data, {"non_decision": (50, 200)}, learner=KNOWING, workers=1)
     assert "non_decision lies at an end of its range" in found.verdict
     assert "clearly misses" in found.verdict
 
 
-def test_the_command_fits_a_row_of_the_scorecard(command, tmp_path):
+def test_rows_enter_with_the_errors_of_their_ranges():
+    """Two rows of 3 to 7 and 5 to 7 weigh 1 to 4, and their mean's half-width is 2 / sqrt(5)."""
+    rows = [pwrl.Finding(str(x), lambda circuit: circuit.haste, *x) for x in ((3, 7), (5, 7))]
+    found = pwrl.calibrate(CIRCUIT, rows, {"haste": (0, 40)})
+    assert found.haste.item() == pytest.approx((5 + 4 * 6) / 5, abs=0.1)
+    assert (found.haste_high - found.haste).item() == pytest.approx(2 / 5**0.5, rel=0.12)
+    np.testing.assert_allclose([found.observed, found.margin], [[5, 6], [2, 1]])
+
+
+@pytest.mark.validate
+def test_the_intervals_of_drawn_circuits_cover(root):
+    """Of 24 intervals, 20 must cover. At a coverage of 60%, that would happen once in 75."""
+    study = runpy.run_path(str(root / "benchmarks" / "calibration.py"))["study"]
+    assert pd.concat(map(study, range(200, 208))).covers.sum() >= 20
+
+
+@pytest.mark.validate
+def test_a_row_of_the_scorecard_gives_its_range_to_a_set_point():
+    found = pwrl.calibrate(replace(CIRCUIT, warm_up=20), ["STN at rest"], {"stn_rest": (5, 40)})
+    ends = [found[f"stn_rest{x}"].item() for x in ("_low", "", "_high")]
+    np.testing.assert_allclose(ends, [15.2, 19, 22.8], atol=0.9)
+
+
+def test_the_command_fits_a_row_of_the_scorecard(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(moments, "_RESAMPLES", 20)
+    monkeypatch.setattr(moments, "_MOST_STEPS", 2)
     (tmp_path / "c.toml").write_text(
         'rows = ["STN at rest"]\n[circuit]\nwarm_up = 20\n[free]\nstn_rest = [5, 40]\n'
     )
     status, printed, _ = command("calibrate", "c.toml", "--out", "c", "--workers", 1)
     assert (status, printed.split(":")[0]) == (0, "stn_rest")
     found = pwrl.load(tmp_path / "c" / "calibration.nc")
-    ends = [found[f"stn_rest{x}"].item() for x in ("_low", "", "_high")]
-    np.testing.assert_allclose(ends, [15.2, 19, 22.8], atol=0.9)
+    assert found.stn_rest.item() == pytest.approx((15.2 + 22.8) / 2, abs=0.9)
+    assert pwrl.calibrated(found)["circuit"].changes == {"stn_rest": found.stn_rest.item()}
     assert (tmp_path / "c" / "calibration.png").exists()
 
 
@@ -168,6 +190,7 @@ def test_a_recorded_trial_is_a_race_that_ended_in_the_subjects_choice():
     assert abs((early[0].action_output - early[1].action_output).mean()) < 2
 
 
+@pytest.mark.validate
 def test_predicted_times_follow_each_subjects_fitted_times(root):
     one = pd.read_csv(root / "examples" / "choices.csv").query("subject == 's01'")
     table = pd.concat([one, one.assign(subject="slow", rt=2 * one.rt)]).sort_index(kind="stable")

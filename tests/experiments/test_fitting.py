@@ -46,6 +46,7 @@ def test_the_fit_is_the_maximum_of_an_independently_written_likelihood():
     assert fit.bic == pytest.approx(2 * np.log(200) - 2 * fit.log_likelihood.item())
 
 
+@pytest.mark.validate
 @pytest.mark.parametrize("rule", ["winner-takes-all", "pwrl"])
 def test_the_generating_learner_and_its_parameters_are_found(rule):
     fits = pwrl.fit(simulated(rule), **OPTIONS)
@@ -55,6 +56,7 @@ def test_the_generating_learner_and_its_parameters_are_found(rule):
     assert own.beta == pytest.approx(6, abs=0.7)
 
 
+@pytest.mark.validate
 def test_separate_rates_are_recovered():
     rows = simulated("pwrl", alpha=0.1, alpha_unrewarded=0.5)
     own = pwrl.fit(rows, ["pwrl"], separate_rates=True, **OPTIONS).median("subject")
@@ -107,7 +109,7 @@ def test_a_replay_reads_the_table_as_the_fit_did_and_warns_of_departures(caplog,
 
     other = pwrl.Columns(block="subject")
     pwrl.replay(rows, pwrl.Learner(alpha=0.9), engine="algorithm", fits=fits, columns=other)
-    assert [message.rpartition(": ")[2] for message in caplog.messages] == ["alpha.", "block."]
+    assert [message.rpartition(": ")[2] for message in caplog.messages] == ["block.", "alpha."]
 
 
 def test_real_data_reach_the_independent_optima(public_data):

@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 import pwrl
+from marks import slow
 from pwrl.experiments.fitting.group import select_models
 from pwrl.figures import draw
 
@@ -33,7 +34,7 @@ def simulated(subjects=4, blocks=4, trials=40, beta=6, seed=0, **learner):
     return frame
 
 
-@pytest.mark.parametrize(("low", "high"), [(-1, 1), (10, 10.5), (-0.3, -0.1)])
+@pytest.mark.parametrize(("low", "high"), [(-0.3, -0.1), slow(-1, 1), slow(10, 10.5)])
 def test_any_two_outcomes_are_as_0_and_1(low, high):
     rows, learners = simulated(subjects=2), ["pwrl+separate-rates+q0", "pwrl+tied"]
     coded = rows.assign(reward=np.where(rows.reward, high, low))
@@ -47,6 +48,7 @@ def test_any_two_outcomes_are_as_0_and_1(low, high):
         np.testing.assert_allclose(replayed[["q_0", "q_1"]], other.q[1], atol=1e-4)
 
 
+@pytest.mark.validate
 @pytest.mark.parametrize("rule", ["winner-takes-all", "confidence-weighted", "pwrl"])
 def test_each_learner_wins_on_its_own_data_in_points(rule, caplog):
     task = pwrl.Bandit(means=[[60, 40], [40, 60]], sd=10, rho=0.75, trials=200)

@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from scipy.stats import norm
 
 import pwrl
+from marks import slow
 from pwrl._fingerprint import fingerprint
 from pwrl._own_code import is_users
 from pwrl.experiments.running import jobs
@@ -60,7 +61,7 @@ def test_edited_source_makes_parts_and_figures_stale(command, tmp_path, monkeypa
     first = stamps()
     assert stamps() == first
     monkeypatch.setattr(jobs, "package_digest", lambda: "edited")
-    assert len(stamps().items() - first.items()) == 2
+    assert len(stamps().keys() - first.keys()) == 2
 
 
 def test_the_digest_follows_every_source_file(tmp_path):
@@ -151,7 +152,7 @@ def test_a_cluster_gets_code_from_the_users_own_module_and_their_circuit(
     assert echoes.mean(["seed", "subject", "trial"]).values.tolist() == [3, 4]
 
 
-@pytest.mark.parametrize("trouble", ["stops", "lacks pwrl"])
+@pytest.mark.parametrize("trouble", [slow("stops"), "lacks pwrl"])
 def test_a_troubled_scheduler_gives_one_message(cluster, command, tmp_path, monkeypatch, trouble):
     import distributed
 

@@ -78,20 +78,36 @@ def test_intervals_cover_at_their_rate(statistic, truth):
     assert 0.91 < np.mean(covers) < 0.99
 
 
+@pytest.mark.validate
 def test_the_manual_has_the_default_circuits_card(root, tmp_path):
-    assert main(["score", "--out", str(tmp_path)]) == 0
+    assert main(["score", "--out", str(tmp_path), "--workers", "2"]) == 0
     card = pwrl.load(tmp_path / "score.nc").squeeze()
     manual = (root / "docs" / "scorecard.md").read_text(encoding="utf-8")
-    # A row at the edge of its range can fall otherwise on another processor.
-    assert len(failed(card) ^ set(re.findall(r"\| \*\*failed\*\* \| (.*?) \|", manual))) <= 2
+    assert failed(card) == set(re.findall(r"\| \*\*failed\*\* \| (.*?) \|", manual))
+    predicted = card.passed[card.section == "predictions"]
+    assert f"passes {predicted.sum().item()} of the {predicted.size} predictions" in manual
+    readme = (root / "README.md").read_text(encoding="utf-8")
+    assert f"It predicts {predicted.sum().item()} of those {predicted.size}." in readme
     assert not card.note.str.len().any()
     assert ((card.miss != 0) == ~card.passed)[card.scored].all()
     assert card.control_value.drop_sel(finding="the time to stop").notnull().all()
-    assert not card.control_passed[card.section.isin(SECTIONS[:2])].any()
-    assert card.control_passed.sel(finding=["STN at rest", "its second response zigzags"]).all()
-    assert (card.section == "predictions").sum() >= 8
-    assert len(pd.read_csv(tmp_path / "score.csv")) == card.sizes["finding"]
-    assert (tmp_path / "card.png").exists()
+    # Set points, and what the learning rule alone gives, need no circuit. A lesion's effect does.
+    idle, telling = (
+        ["STN at rest", "its second response zigzags"],
+        ["a GPi lesion relieves slowness"],
+    )
+    assert (card.section.sel(finding=idle) == SECTIONS[2]).all()
+    assert (card.section.sel(finding=telling) == SECTIONS[1]).all()
+
+
+def test_the_command_writes_the_card_of_each_file(command, tmp_path):
+    for name, rate in (("low", 12), ("usual", 20)):
+        (tmp_path / f"{name}.toml").write_text(f"[circuit.changes]\nstn_rest = {rate}")
+    status, printed, _ = command("score", "low.toml", "usual.toml", "--only", "STN at rest")
+    rows = pd.read_csv(tmp_path / "results" / "score" / "score.csv")
+    assert (status, rows.passed.tolist(), printed.count("FAILED")) == (0, [False, True], 1)
+    np.testing.assert_allclose(rows.value, [12, 20], atol=0.3)
+    assert {"card.png", "score.nc"} <= {x.name for x in (tmp_path / "results" / "score").iterdir()}
 
 
 def test_conflict_slows_a_circuit_whose_weights_start_elsewhere():
@@ -102,6 +118,7 @@ def test_conflict_slows_a_circuit_whose_weights_start_elsewhere():
     assert pwrl.score(naive, only="conflict slows choices", progress=False).passed.item()
 
 
+@pytest.mark.validate
 def test_a_circuit_without_delays_or_with_a_wrong_tone_loses_its_rows():
     circuits = {
         "no delays": replace(CIRCUIT, delays=0),

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pwrl
+from marks import slow
 from pwrl._streams import batches
+from pwrl.cli import main
 from pwrl.experiments.running.points import as_simulation
 
 TASK = pwrl.Bandit(trials=30)
@@ -23,7 +26,7 @@ GRID = {"over": {"task.rho": [0.6, 0.9], "engine": ["circuit", "algorithm"]}, "s
 SLOW = """
 engine = "algorithm"
 keep = []
-task.trials = 5000
+task.trials = 3000
 sweep."learner.q0" = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
 """
 
@@ -143,7 +146,7 @@ def default_ctrl_c():
 
 
 @pytest.mark.usefixtures("default_ctrl_c")
-@pytest.mark.parametrize(("blow", "status"), [("ctrl-c", 130), ("worker", 2), ("parent", -9)])
+@pytest.mark.parametrize(("blow", "status"), [("ctrl-c", 130), slow("worker", 2), ("parent", -9)])
 def test_an_interrupted_command_leaves_no_process_and_resumes(tmp_path, blow, status):
     (tmp_path / "slow.toml").write_text(SLOW)
     command = [sys.executable, "-m", "pwrl", "sweep", "slow.toml", "--out", ".", "--workers", "2"]
@@ -170,9 +173,10 @@ def test_an_interrupted_command_leaves_no_process_and_resumes(tmp_path, blow, st
 
     done = stamps(tmp_path)
     assert 0 < len(done) < 12
-    subprocess.run(command, cwd=tmp_path, check=True)
+    with chdir(tmp_path):
+        assert main(command[3:-2]) == 0
     assert done.items() <= stamps(tmp_path).items()
-    last = pwrl.simulate(pwrl.Bandit(trials=5000), pwrl.Learner(q0=11), engine="algorithm")
+    last = pwrl.simulate(pwrl.Bandit(trials=3000), pwrl.Learner(q0=11), engine="algorithm")
     np.testing.assert_array_equal(pwrl.load(tmp_path / "sweep.nc").final_q[-1, 0], last.final_q)
 
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import pwrl
+from marks import slow
 from pwrl.experiments.fitting.choices import Diffusion, passage_density, survival
 from pwrl.figures import draw
 from pwrl.learners.rewards import REWARD_MODELS, RewardModel
@@ -93,7 +94,9 @@ def test_all_four_parameters_are_recovered_in_spite_of_stray_times(timed):
     assert "reaction time (s)" in [ax.get_xlabel() for ax in draw(fits, "predictive").axes]
 
 
-@pytest.mark.parametrize("form", ["no time", "no response", "no row", "code", "stated"])
+@pytest.mark.parametrize(
+    "form", ["no response", *map(slow, ["no time", "no row", "code", "stated"])]
+)
 def test_a_deadline_does_not_bias_the_bound(form, caplog):
     table, _ = people(12, 150, timed=True, bound=np.full(12, 1.8))
     in_time, columns = table.rt < 1.5, TIMED
@@ -201,6 +204,7 @@ def test_subjects_shrink_toward_their_own_group():
     assert fits.n_paired == 0
 
 
+@pytest.mark.validate
 def test_with_exact_estimates_a_difference_is_about_the_t_tests():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 0.6, 16) + rng.normal([[-2.3], [-2.1]], 0.3, (2, 16))
@@ -218,6 +222,7 @@ def test_with_exact_estimates_a_difference_is_about_the_t_tests():
     assert expected < 0.6 * unpaired
 
 
+@pytest.mark.validate
 def test_the_evidence_finds_a_second_rate_that_the_bic_overcharges():
     task = pwrl.Bandit(means=[[0.75, 0.25]], rho=1, reward_model="bernoulli", trials=100)
     learner = pwrl.Learner(alpha=0.4, alpha_unrewarded=0.12)
@@ -236,6 +241,7 @@ def test_a_parameter_whose_optimum_is_its_bound_ends_there():
     assert (fit.q0.item(), fit.at_bound.item()) == (0, True)
 
 
+@pytest.mark.validate
 def test_persistence_is_recovered_from_a_simulation():
     means = np.broadcast_to([[0.9, 0.1], [0.1, 0.9]], (300, 2, 2))
     task = pwrl.Schedule(
@@ -256,6 +262,7 @@ def test_persistence_is_recovered_from_a_simulation():
     assert fits.difference_low.sel(parameter="persistence") > 0.3
 
 
+@pytest.mark.validate
 def test_the_circuits_choices_and_times_are_fitted_and_replayed():
     task = pwrl.Bandit(means=[[0.8, 0.2]], rho=1, reward_model="bernoulli", trials=150)
     circuit, learner = (

@@ -1,247 +1,89 @@
-"""A small version of every figure, and its main result."""
+"""Every study runs and is drawn. What they find is checked at full size, in test_claims.py."""
 
-import numpy as np
+import ast
+from importlib import import_module
+
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from matplotlib.image import imread
 
 import pwrl
-from pwrl.cli import main
-from pwrl.experiments.measures.methods import description_of
-from pwrl.experiments.studies.catalogue import STUDIES, read_monkeys
-from pwrl.experiments.studies.perturbations import linear_onset
+from pwrl.experiments.running.jobs import Jobs
+from pwrl.experiments.studies.catalogue import CLAIMS, STUDIES, Gallery
 from pwrl.figures import draw
-from pwrl.figures.wiring import find_links
+from pwrl.figures.style import style
+
+
+class OnlyTheLast(Jobs):
+    """Runs the last point of each grid, and lets that stand for the others."""
+
+    def map(self, calls):
+        calls = list(calls)
+        return super().map(calls[-1:]) * len(calls)
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("figures")
-    assert main(["figures", "--quick", "--out", str(folder)]) == 0
-    return folder
-
-
-@pytest.fixture
-def study(folder):
-    return lambda name: pwrl.load(folder / "results" / f"{name}-quick.nc")
+def jobs():
+    with OnlyTheLast("figures") as jobs:
+        yield jobs
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_each_figure_has_a_journals_width_and_its_numbers(folder, name):
-    assert round(imread(folder / f"{name}.png").shape[1] / 250 * 25.4) in (89, 183)
-    assert b"FontFile2" in (folder / f"{name}.pdf").read_bytes()  # TrueType, so editable
-    assert len(pd.read_csv(folder / f"{name}.csv")) > 1
+def test_a_study_runs_in_jobs_and_has_a_figure_of_a_journals_width(
+    name, jobs, tmp_path, monkeypatch
+):
+    gallery = Gallery(tmp_path, jobs, quick=True, seed=0, dots=None)
+    result = gallery.result(name)
+    with style():
+        (figure := draw(result)).draw_without_rendering()
+    assert round(figure.get_figwidth() * 25.4) in (89, 183)
+    assert gallery.claims().claim.tolist() == [x.name for x in CLAIMS.get(name, ())]
+
+    monkeypatch.setattr("pwrl.experiments.running.simulation.run_seeds", None)
+    assert gallery.result(name).identical(result)
 
 
-def test_restyling_simulates_nothing(folder, monkeypatch):
-    monkeypatch.setattr("pwrl.experiments.scorecard.lab.Lab.grid", None)
-    assert main(["figures", "larsen-1", "--quick", "--svg", "--out", str(folder)]) == 0
-    assert "confidence ρ</text>" in (folder / "larsen-1.svg").read_text(encoding="utf-8")
+def test_the_command_writes_a_figure_with_its_numbers_and_restyles_it_without_simulating(
+    command, tmp_path, monkeypatch
+):
+    arguments = ("figures", "online-em", "--quick", "--out", ".")
+    assert command(*arguments, "--workers", 2)[0] == 0
+    assert b"FontFile2" in (tmp_path / "online-em.pdf").read_bytes()  # TrueType, so editable
+    assert len(pd.read_csv(tmp_path / "online-em.csv")) > 1
+    assert pd.read_csv(tmp_path / "claims.csv").holds.tolist() == ["yes", "yes"]
 
+    monkeypatch.setattr("pwrl.experiments.running.simulation.run_seeds", None)
+    assert command(*arguments, "--svg", "--workers", 1)[0] == 0
+    assert "trial</text>" in (tmp_path / "online-em.svg").read_text(encoding="utf-8")
 
-def test_a_figure_can_be_drawn_on_the_users_axes(study):
-    figure = Figure()
-    assert draw(study("larsen-1"), axes=figure.subplots()) is figure
+    result, figure = pwrl.load(tmp_path / "results" / "online-em-quick.nc"), Figure()
+    assert draw(result, axes=figure.subplots(1, 2)) is figure
     with pytest.raises(pwrl.InputError, match="needs 2 axes"):
-        draw(study("larsen-7"), axes=figure.axes)
+        draw(result, axes=figure.axes[0])
 
 
-def test_claims_are_judged_from_the_results(folder):
-    holds = pd.read_csv(folder / "claims.csv").groupby("figure").holds.agg(list)
-    assert holds["larsen-6"] == ["yes", "yes", "yes", "no"]
-    assert holds["exploration"] == ["no", "no"]
-    for name in (
-        "larsen-4",
-        "larsen-7",
-        "online-em",
-        "switch-detection",
-        "normality",
-        "constant-alpha",
-    ):
-        assert set(holds[name]) == {"yes"}
+def test_claims_are_not_judged_from_the_results_of_other_settings_or_code(tmp_path, monkeypatch):
+    def gallery(seed=0):
+        return Gallery(tmp_path, Jobs("figures"), quick=True, seed=seed, dots=None)
+
+    gallery().result("constant-alpha")
+    assert (len(gallery().claims()), len(gallery(seed=1).claims())) == (2, 0)
+    monkeypatch.setattr("pwrl.experiments.studies.catalogue.package_digest", lambda: "edited")
+    assert gallery().claims().empty
 
 
-@pytest.mark.parametrize("name", ["larsen-1", "larsen-2", "larsen-3"])
-def test_final_values_lie_on_the_theory(study, name):
-    result = study(name).sel(reward_model="normal")
-    assert abs(result.final_q.diff("engine")).max() < 1e-4
-    assert abs(result.final_q - result.theory).sel(rho=slice(0.75, 1)).mean() < 0.3
-
-
-def test_the_expected_path_of_winner_takes_all_is_the_closed_form(study):
-    path = study("larsen-4").theory.isel(panel=0, state=0)[:500]
-    np.testing.assert_allclose(path, 2.8 + 1.2 * (1 - 0.05 / 2) ** np.arange(1, 501))
-
-
-def test_both_engines_end_correct_in_the_same_runs(study):
-    assert (study("larsen-5").correct.diff("engine") == 0).all()
-
-
-def test_the_diagram_has_the_papers_signs(study):
-    links = find_links(description_of(study("larsen-6")))
-    inhibitory = {(x.source, x.target) for x in links if x.kind == "inhibits"}
-    assert inhibitory == {
-        ("gp", "stn"),
-        ("striatum", "output"),
-        ("output", "thalamus"),
-        ("surprise", "likelihood"),
-    }
-
-
-def test_bayesian_policies_have_less_regret_and_a_collapsed_variance(study):
-    median = study("regret").final.sel(accounting="correct").median("run")
-    assert median[2:].max() < median[:2].min()
-    assert np.median(study("q-distributions").start_sd) < 3
-
-
-def test_lesions(study):
-    result = study("lesions")
-    assert (result.posterior_error[:, -1] > 100 * result.posterior_error[:, 0]).all()
-    np.testing.assert_allclose(
-        result.late_q.sel(nucleus="likelihood", loss=1), [4.72, 3.28], atol=0.3
-    )
-
-
-def test_dopamine(study):
-    result = study("dopamine")
-    assert (result.scaled.sel(gain=0) == 4).all()
-    assert (result.asymmetric.diff("burst_share") > 0).all()
-    # An offset moves the values by its own size, and further as it misleads the posterior.
-    assert (result.shifted.diff("offset") > 0.5).all()
-    assert abs(result.error_curve.diff("error")).max() > 0.02
-
-
-def test_beta_begins_where_linear_theory_says(study):
-    np.testing.assert_allclose(linear_onset(12), (3.46, 19.5), rtol=3e-3)
-    np.testing.assert_allclose(
-        linear_onset(12, pwrl.Circuit(tau_stn=12.8, tau_gp=20)), (4.46, 15.4), rtol=3e-3
-    )
-    result = study("beta")
-    assert result.onset.item() == pytest.approx(3.46, rel=0.1)
-    assert result.onset_frequency.item() == pytest.approx(19.5, rel=0.1)
-    calm, oscillating = result.posterior_error.sel(pace="slow")
-    assert calm < 1e-4 < 0.1 < oscillating
-    assert (result.posterior_error.sel(pace="default") > 0.1).all()
-
-
-def test_noise(study):
-    result = study("noise")
-    assert (result.noise_error.diff("sd") > 0).all()
-    assert (result.mismatch_error.diff("mismatch") > 0).all()
-    assert (result.settling_error.diff("settle") < 0).all()
-    assert result.step_in_range[[0, -1]].values.tolist() == [1, 0]
-
-
-def test_confidence_is_calibrated_and_decisions_are_the_references(study):
-    result = study("evidence")
-    assert (
-        float((abs(result.correct - result.confidence) * result["count"]).sum() / result.trials)
-        < 0.04
-    )
-    assert abs(result.time.diff("engine")).max() < 0.1
-    assert result.differ.max() == 0
-
-
-def test_reaction_times(study):
-    monkeys, circuit, weakened = (study("reaction-times").isel(source=n) for n in range(3))
-    assert abs(circuit.accuracy - monkeys.accuracy).max() < 0.04
-    assert abs(circuit.time - monkeys.time).max() < 50
-    assert (weakened.time < circuit.time).all()
-    assert weakened.accuracy.mean() < circuit.accuracy.mean()
-
-
-def test_the_stored_summary_of_the_monkeys_is_that_of_the_raw_trials(study, public_data):
-    raw = read_monkeys(public_data / "random_dots" / "roitman_rts.csv")
-    stored = study("reaction-times").sel(source="monkeys")
-    np.testing.assert_allclose(raw.to_dataarray(), [stored.accuracy, stored.time], rtol=2e-3)
-
-
-def test_dopamine_pooled_by_prior_agrees_better_with_the_mice(study):
-    result = study("confidence-dopamine")
-    by_prior, by_posterior = (
-        abs(result[x] - result.mice_at_reward).mean() for x in ("by_prior", "by_posterior")
-    )
-    assert by_prior < by_posterior
-    assert result.at_stimulus[-1] > result.at_stimulus[0]
-
-
-def test_resting_rates_are_in_range_and_dopamine_follows_the_error(study):
-    result = study("physiology")
-    rate, low, high = result.resting.T
-    assert ((low < rate) & (rate < high)).all()
-    spikes = result.response.sel(lag=slice(200, 640)).mean("lag").sel(error=slice(-2, 2))
-    np.testing.assert_allclose(spikes, 6 + 3 * spikes.error * 200 / 450, atol=0.4)
-
-
-def test_the_physiological_circuit_survives_what_the_ideal_one_cannot(study):
-    result = study("robustness")
-    lesioned = result.lesion_q.sel(lesion=0.1)
-    assert lesioned.sel(variant="physiological") < lesioned.sel(variant="ideal") / 2
-    for factor, amount in (("delay", 1), ("mismatch", 0.05)):
-        errors = result[f"{factor}_q"].sel({factor: amount}).fillna(np.inf)
-        assert errors.sel(variant="physiological") < 0.1 < 0.5 < errors.sel(variant="ideal")
-        assert errors.idxmin() == "physiological"
-
-
-def test_depletion_moves_rates_brings_a_rhythm_and_slows_and_treatments_act(study):
-    result = study("parkinson")
-    healthy, depleted, levodopa, stimulated = (result.isel(condition=n) for n in range(4))
-    assert ((depleted.rate - healthy.rate) * [1, -1, 1] > 4).all()
-    assert 13 < depleted.power.idxmax() < 30
-    beta = result.power.sel(frequency=slice(13, 30)).sum("frequency")
-    assert beta.sel(condition="depleted") > 10 * beta.drop_sel(condition="depleted").max()
-    assert depleted.time > 1.1 * max(healthy.time, levodopa.time)
-    assert healthy.time < stimulated.time < depleted.time
-
-
-def test_stimulation_speeds_choices_and_leaves_two_poor_options_the_slowest_pair(study):
-    times = study("conflict").time.sel(source="circuit")
-    assert study("conflict").non_decision_time >= 0
-    assert times.sel(stimulation="on").idxmax("pair") == "lose/lose"
-    assert times.diff("stimulation").mean() < -30
-
-
-def test_levodopa_favours_gains_and_depletion_blurs_credit(study):
-    result = study("medication")
-    value = result.value.mean("action")
-    assert (
-        value.sel(condition="levodopa")
-        > value.sel(condition="healthy")
-        > value.sel(condition="depleted")
-    )
-    assert (result.credit.sel(condition="depleted") < result.credit.sel(condition="healthy")).all()
-
-
-def test_the_mechanisms_each_lower_the_error_with_eight_states(study):
-    errors = study("agreement").sel(states=8)
-    assert errors.states_step.sel(variant="ideal") < 1e-5
-    steps = errors.states_step.drop_sel(variant="ideal")
-    assert steps.idxmin() == "physiological"
-
-
-def test_the_response_moves_to_the_cue_and_an_omission_gives_a_dip(study):
-    first, late, omitted = study("cue-transfer").response.transpose("kind", "event").values
-    assert first[0] < 1.5 < 8 < first[1]
-    assert late[1] < 2.5 < 7 < late[0]
-    assert omitted[1] < -4
-
-
-def test_confidence_raises_the_cue_response_and_lowers_the_reward_response(study):
-    result = study("vta-confidence").hz
-    rises = result.sel(outcome="correct", contrast=[0, 0.25, 1]).diff("contrast")
-    assert (rises.sel(event="cue") > 0).all()
-    assert (rises.sel(event="outcome") < 0).all()
-    assert result.sel(outcome="error", event="outcome").max() < -3
-
-
-def test_in_hidden_blocks_the_response_rises_at_first_and_then_zigzags(study):
-    rises = np.sign(study("hidden-blocks").response.diff("size"))
-    assert rises.sel(place=1).values.tolist() == [1] * 5
-    assert rises.sel(place=2, size=[2, 4, 6, 10]).values.tolist() == [1, 1, -1, 1]
-
-
-def test_only_the_rival_comes_to_like_the_odour_that_never_paid(study):
-    result = study("rival")
-    assert result.takes_b.sel(rule="pwrl") < 0.15 < 0.85 < result.takes_b.sel(rule="belief-td")
-    assert result.cue.diff("rule") > 3
+def test_the_studies_use_only_public_names(root):
+    """They also share their bench, the scorecard's experiments, and plain statistics."""
+    shared = ("studies", "scorecard", "measures.statistics", "measures.finding")
+    shared = tuple(f"pwrl.experiments.{x}" for x in shared)
+    machinery = ("bench", "catalogue", "walks", "compiled_walk")
+    studies = [
+        x for x in (root / "experiments" / "studies").glob("*.py") if x.stem not in machinery
+    ]
+    assert len(studies) >= 9
+    for path in studies:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            module = getattr(node, "module", "")
+            if module.startswith("pwrl") and not module.startswith(shared):
+                public = getattr(import_module(module), "__all__", ())
+                assert {x.name for x in node.names} <= {*public}, path.name

@@ -19,7 +19,7 @@ from pwrl.circuit import (
 )
 from pwrl.circuit.description.expressions import FUNCTIONS
 
-QUICK_SEEDS = 2
+SEEDS = (1, 4)
 BARE = CustomCircuit(dt=1, check_range=False).add(
     Phase("early", 50),
     Phase("late", 100),
@@ -152,6 +152,19 @@ def test_a_random_network_whose_phases_end_on_events(random):
 CHOICES = pwrl.Bandit(means=[[0.8, 0.2], [0.2, 0.8]], reward_model="bernoulli", trials=2)
 
 
+SHORT = {"rest": 200, "stimulus": 60, "hold": 40, "reward": 60, "latency": 10, "burst": 60}
+WARMED_UP = pwrl.PhysiologicalCircuit(warm_up=2, plasticity=40, precision="double", **SHORT)
+
+
+def test_the_physiological_circuit_with_its_homeostasis():
+    task, record = pwrl.Bandit(trials=1), pwrl.Recording([0], interval=10)
+    tuned = assert_layouts_agree(task, WARMED_UP, 1e-7, record=record)
+    # The same noise without homeostasis gives other rates, so Brian2 has checked what that did.
+    untuned = pwrl.simulate(task, circuit=replace(WARMED_UP, homeostasis=0), record=record)
+    assert abs(tuned.output_rate - untuned.output_rate).max() > 0.1
+
+
+@pytest.mark.validate
 @pytest.mark.parametrize(
     ("task", "precision", "tolerance"),
     [
@@ -161,12 +174,9 @@ CHOICES = pwrl.Bandit(means=[[0.8, 0.2], [0.2, 0.8]], reward_model="bernoulli", 
     ],
     ids=["choices", "single", "world"],
 )
-def test_the_physiological_circuit(task, precision, tolerance):
-    short = {"rest": 200, "stimulus": 60, "deadline": 300, "hold": 40, "reward": 60, "burst": 60}
-    hasty = {"motor_threshold": 0.6, "action_noise": 3}
-    circuit = pwrl.PhysiologicalCircuit(
-        warm_up=0, plasticity=40, latency=10, precision=precision, **short, **hasty
-    )
+def test_the_physiological_circuit_as_it_chooses(task, precision, tolerance):
+    hasty = {"deadline": 300, "motor_threshold": 0.6, "action_noise": 3}
+    circuit = replace(WARMED_UP, precision=precision, **hasty)
     options = {"policy": pwrl.Softmax(20), "record": pwrl.Recording([0, 1], interval=10)}
     result = assert_layouts_agree(task, circuit, tolerance, **options)
     assert result.motor_rate.max() > 1

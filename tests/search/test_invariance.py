@@ -8,7 +8,7 @@ import pytest
 import pwrl
 from pwrl.circuit.backend.runner import Runner
 
-QUICK_SEEDS = 1
+SEEDS = (1, 3)
 TRIALS = 12
 CIRCUITS = {
     "ideal": pwrl.Circuit(),
@@ -199,6 +199,7 @@ def test_an_intervention_has_the_same_effect_early_and_late(random):
     assert abs(late) < 0.3 * abs(early)
 
 
+@pytest.mark.validate
 def test_the_parkinsonian_rhythm_does_not_depend_on_the_step(random):
     task, loss = pwrl.Bandit(means=np.eye(2), trials=3), random.uniform(0.92, 1)
     powers = []

@@ -9,7 +9,7 @@ import pytest
 import pwrl
 from pwrl.circuit import CustomCircuit, Define, Parameter, Population, excites, inhibits
 
-QUICK_SEEDS = 3
+SEEDS = (2, 8)
 FUNCTIONS = {"rectify": lambda x: np.maximum(x, 0), "tanh": np.tanh, "where": np.where}
 FUNCTIONS |= {"sqrt": np.sqrt, "floor": np.floor, "minimum": np.minimum, "maximum": np.maximum}
 

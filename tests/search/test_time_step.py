@@ -19,7 +19,7 @@ from pwrl.circuit import (
     Trace,
 )
 
-QUICK_SEEDS = 12
+SEEDS = (6, 24)
 BARE = CustomCircuit(dt=1, check_range=False).add(
     Phase("only", 200), Readout("posterior", "prior"), Plasticity("q", "q", start="q0")
 )

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import pwrl
+from marks import slow
 
 RHOS = (0.6, 0.8, 1)
 RULES = ("pwrl", "confidence-weighted", "winner-takes-all", "pwrl-variance")
@@ -36,7 +37,11 @@ def faults(task):
     }
 
 
-@pytest.mark.parametrize("setting", SETTINGS if "PWRL_SEARCH" in os.environ else QUICK, ids=str)
+@pytest.mark.parametrize(
+    "setting",
+    SETTINGS if "PWRL_SEARCH" in os.environ else [QUICK[0], *map(slow, QUICK[1:])],
+    ids=str,
+)
 def test_health_passes_and_a_fault_fails_where_it_changes_what_is_learned(setting):
     means, model, rule, rho = setting
     task = pwrl.Bandit(means=means, reward_model=model, rho=rho, trials=250)
