@@ -44,8 +44,22 @@ def groups(n_studies: int) -> None:
     print(found.groupby("difference").found.agg(["sum", "count"]))
 
 
+def awkward(n_studies: int) -> None:
+    seeds, kinds = range(n_studies // 4), ("lapses", "deadlines", "payoffs", "stimulus")
+    found = pd.concat(checks.awkward_subjects(seed, x) for x in kinds for seed in seeds)
+    by_kind = found.groupby(["kind", "is_stated"])
+    print("\nAwkward studies: coverage, and the median of the estimate over the truth")
+    print(by_kind.mean().filter(like="covers").round(2).to_string())
+    print(by_kind.median().filter(like="ratio").round(2).to_string())
+    kinds = ("lapses", "deadline", "payoffs")
+    found = pd.DataFrame(checks.awkward_groups(x, y) for y in kinds for x in range(n_studies // 2))
+    print(found.groupby(["kind", found.seed % 2]).found.agg(["sum", "count"]))
+    found = pd.DataFrame(map(checks.learners_from_a_stimulus, range(3 * (n_studies // 10))))
+    print(found.groupby("rule").mean().drop(columns="seed").round(2))
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    for part in (subjects, learners, groups):
+    for part in (subjects, learners, groups, awkward):
         part(int(sys.argv[1]) if sys.argv[1:] else 80)
         sys.stdout.flush()

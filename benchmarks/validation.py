@@ -140,13 +140,18 @@ def lesions() -> None:
 
 def stopping() -> None:
     circuit = replace(PHYSIOLOGICAL, non_decision=250)
-    run = pwrl.simulate(pwrl.StopSignal(), circuit=circuit, policy=pwrl.Softmax(6), subjects=126)
+    run = pwrl.simulate(
+        pwrl.StopSignal(trials=128), circuit=circuit, policy=pwrl.Softmax(6), subjects=126
+    )
     found = pwrl.analyse(run, "stopping")
     found["go_sd"] = run.reaction_time.where(~run.stop).std("trial")
     found["lead"] = found.go_time - found.failed_time
     for name in ("go_time", "go_sd", "stopping_time", "lead", "mean_delay"):
         row(name, found[name].mean().item(), found[name].std().item() / np.sqrt(126))
-    row("failed stops at -40 and 40 ms", *np.interp([-40, 40], found.x, found.y.squeeze()))
+    row(
+        "failed stops at -40 and 40 ms",
+        *np.interp([-40, 40], found.x - found.mean_delay.mean(), found.y.squeeze()),
+    )
 
 
 _TABLES = (ideal, ideal_gridworld, physiological, noisy_gridworld, choices, lesions, stopping)

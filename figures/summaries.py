@@ -51,8 +51,10 @@ def curves(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         note += " The dotted line is chance."
     if switches := summary.attrs.get("switches", []):
         note += " A grey line marks a switch."
-    if "stopping_time" in summary and summary["stopping_time"].count():
-        note += f" Stopping takes {summary['stopping_time'].mean():.0f} ms (integration method)."
+    if "stopping_time" in summary:  # in the legend, as several results may share the axes
+        times, label = summary["stopping_time"].dropna("subject"), summary.attrs.get("label")
+        ssrt = f"SSRT {times.mean():.0f} ms (n = {times.size})" if times.size else "no SSRT"
+        summary = summary.assign_attrs(label=f"{label}: {ssrt}" if label else ssrt)
     (ax,) = panels(axes, "a", 89, 62, note)
     plot_bands(ax, summary["x"], summary, "y", marker="o")
     if chance:

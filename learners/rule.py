@@ -3,9 +3,10 @@
 import inspect
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,13 @@ class Successor:
     gamma: float
 
 
+class Percepts(NamedTuple):
+    """The priors that subjects may have had, by (percept, subject, state), and their chances."""
+
+    priors: np.ndarray
+    chances: np.ndarray
+
+
 @dataclass
 class Trial:
     """One trial of each subject. Every array broadcasts against (subject, state, action).
@@ -46,6 +54,7 @@ class Trial:
     taken: tuple
     successor: Successor | None
     _rule: "Rule"
+    _percepts: "Percepts | None" = None
 
     @cached_property
     def log_likelihood(self) -> np.ndarray:
@@ -54,7 +63,22 @@ class Trial:
 
     @cached_property
     def posterior(self) -> np.ndarray:
+        if self._percepts:
+            return self._averaged(lambda trial: trial.posterior)
         return updates.posterior(self.prior[..., 0], self.log_likelihood[..., 0])[..., None]
+
+    def _averaged(self, of: Callable[["Trial"], np.ndarray]) -> Any:
+        """Over the priors that the subject may have had."""
+        assert self._percepts
+        total = 0
+        for prior, chance in zip(*self._percepts, strict=True):
+            seen = copy(self)
+            vars(seen).update(prior=prior[..., None], _percepts=None)
+            vars(seen).pop("posterior", None)
+            total += chance[:, None, None] * of(seen)
+            if "log_likelihood" in vars(seen):  # which all of them share
+                self.log_likelihood = seen.log_likelihood
+        return total
 
     def _of(self, array: np.ndarray) -> np.ndarray:
         """`array[self.taken]`."""
@@ -86,7 +110,8 @@ class Rule:
         self.variance = np.full_like(self.q, np.reshape(settings.v0, (-1, 1, 1)))
         for name, value in settings.parameters.items():
             setattr(self, name, np.reshape(value, (-1, 1, 1)))
-        self._log_density = assumed_by(settings).log_density
+        outcomes = tuple(np.reshape(x, (-1, 1, 1)) for x in settings.outcomes)
+        self._log_density = assumed_by(replace(settings, outcomes=outcomes)).log_density
         self._subjects = np.arange(n_subjects)
         self._recent: deque[tuple[np.ndarray, tuple]] = deque(maxlen=2)
         self.start()
@@ -117,6 +142,7 @@ class Rule:
         action: np.ndarray,
         reward: np.ndarray,
         successor: Successor | None = None,
+        percepts: Percepts | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         target = self._target(reward, successor)[:, None]
         by_state = np.subtract(target, _of_action(self.q, action), out=np.empty_like(prior))
@@ -131,9 +157,10 @@ class Rule:
         given = [*(x[..., None] for x in columns), self.settings.q0[...]]
         for array in (*given, *((successor.belief, successor.terminated) if successor else ())):
             array.flags.writeable = False  # results hold them too
-        trial = Trial(*given, taken, successor, self)  # type: ignore[arg-type,call-arg]
+        trial = Trial(*given, taken, successor, self, percepts)  # type: ignore[arg-type,call-arg]
         try:
-            share, weight = self.weigh(trial), np.zeros_like(prior)
+            share = trial._averaged(self.weigh) if percepts else self.weigh(trial)
+            weight = np.zeros_like(prior)
             weight[possible] = share[..., 0]
             self.update(trial, share)
         except ValueError as problem:
@@ -191,19 +218,21 @@ def learn(
     reward: np.ndarray,
     successor: Successor | None = None,
     feedback: np.ndarray | None = None,
+    percepts: Percepts | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Update the values; return the weight that each state got, and its prediction error.
 
-    Everyone learns, and then those who had no `feedback` get their memory back.
+    Everyone learns, and then those who had no `feedback` get their memory back. If the `prior` is
+    only the mean of some `percepts`, the weights are averaged over those.
     """
     if feedback is None or feedback.all():
-        return agent._learn(prior, action, reward, successor)
+        return agent._learn(prior, action, reward, successor, percepts)
     memory = {
         name: value[~feedback]
         for name, value in vars(agent).items()
         if isinstance(value, np.ndarray) and value.shape[:1] == feedback.shape
     }
-    weight, error = agent._learn(prior, action, reward, successor)
+    weight, error = agent._learn(prior, action, reward, successor, percepts)
     for name, before in memory.items():
         getattr(agent, name)[~feedback] = before
     return np.where(feedback[:, None], weight, prior), error * feedback[:, None]

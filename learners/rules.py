@@ -118,8 +118,9 @@ class VarianceLearner(Pwrl):
     def update(self, trial: Trial, weight: np.ndarray) -> None:
         super().update(trial, weight)
         variance = self.variance[trial.taken]
+        floor = np.reshape(self.settings.variance_floor, (-1, 1, 1))
         moved = variance + trial.alpha * weight * (trial.error**2 - variance)
-        self.variance[trial.taken] = np.maximum(moved, self.settings.variance_floor)
+        self.variance[trial.taken] = np.maximum(moved, floor)
 
 
 class SwitchDetector(Rule):

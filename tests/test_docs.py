@@ -9,7 +9,7 @@ import nbclient
 import nbformat
 import pytest
 
-from marks import slow
+from helpers import slow
 from pwrl.circuit.interventions.base import KINDS
 from pwrl.circuit.models.surprise import SURPRISE
 from pwrl.experiments.running.config import to_experiment

@@ -43,6 +43,7 @@ CHANGED = {
     "pwrl.Stimulate": {"trials"},
     "pwrl.fit": {"reward_model"},
 }
+SINCE_4 = {"pwrl.StopSignal": {"trials"}}
 
 
 def pinned_in(section):
@@ -65,7 +66,7 @@ def test_a_released_name_keeps_its_parameters_and_defaults(release, name, pinned
     now = list(inspect.signature(resolve_name(name)).parameters.values()) if pinned else []
     positions = {parameter.name: n for n, parameter in enumerate(now)}
     for position, (parameter, is_positional, default) in enumerate(pinned or ()):
-        if parameter not in changed:
+        if parameter not in changed | SINCE_4.get(name, set()):
             assert positions[parameter] == position or not is_positional
             assert default is None or repr(now[positions[parameter]].default) == default
     for added in positions.keys() - {parameter for parameter, *_ in pinned or ()}:
@@ -75,7 +76,11 @@ def test_a_released_name_keeps_its_parameters_and_defaults(release, name, pinned
 
 def test_the_changelog_names_what_has_changed(root):
     changelog = (root / "CHANGELOG.md").read_text(encoding="utf-8")
-    names = {y for name, x in CHANGED.items() for y in x or [name.removeprefix("pwrl.")]}
+    names = {
+        y
+        for name, x in [*CHANGED.items(), *SINCE_4.items()]
+        for y in x or [name.removeprefix("pwrl.")]
+    }
     assert {name for name in names if f"`{name}" not in changelog} == set()
 
 
@@ -101,7 +106,7 @@ def test_a_released_result_opens_whole(release, name, variables):
         # An earlier fit gains what it assumed, and nothing else may change.
         assert result.drop_attrs(deep=False).identical(raw.drop_attrs(deep=False))
         changed = {x for x in raw.attrs if not np.array_equal(raw.attrs[x], result.attrs[x])}
-        assert changed == ({"parameters"} if name == "fit" and release < 4 else set())
+        assert changed == ({"parameters"} if name == "fit" else set())
 
 
 @pytest.mark.parametrize("release", [1, 2, 3])

@@ -8,7 +8,9 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -165,13 +167,24 @@ def _probe_flags(command: tuple[str, ...]) -> list[str]:
 
         def work(*flags: str) -> bool:
             build = [*command, "-O3", "-Werror", *flags, "probe.cpp", "-o", PROGRAM]
-            return all(
-                _output(x, folder) is not None for x in (build, [str(Path(folder, PROGRAM))])
-            )
+            with may_execute(Path(folder)):
+                steps = (build, [str(Path(folder, PROGRAM))])
+                return all(_output(x, folder) is not None for x in steps)
 
         if work(*_WANTED_FLAGS):
             return list(_WANTED_FLAGS)
         return [flag for flag in _WANTED_FLAGS if work(flag)]
+
+
+@contextmanager
+def may_execute(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        raise PwrlError(
+            f"No program may run from the temporary folder {folder}, which is probably mounted "
+            "noexec. Set TMPDIR to a folder that allows it."
+        ) from error
 
 
 def _output(command: list[str], directory: str | None = None) -> str | None:

@@ -24,7 +24,7 @@ from pwrl._fingerprint import source_digest
 from pwrl._protocol import Arrays
 from pwrl._system import write_bytes
 from pwrl.circuit.backend import cache
-from pwrl.circuit.backend.compiler import PROGRAM, Compiler
+from pwrl.circuit.backend.compiler import PROGRAM, Compiler, may_execute
 from pwrl.circuit.backend.structure import Structure
 
 _log = logging.getLogger("pwrl")
@@ -108,9 +108,10 @@ class Program:
                 if self._stopped:
                     raise ChildProcessError("The run was stopped.")
                 # A compiled child ends when its standard input closes, so it cannot outlive us.
-                child = subprocess.Popen(
-                    command, cwd=folder, stdin=subprocess.PIPE, stdout=log, stderr=log
-                )
+                with may_execute(folder):
+                    child = subprocess.Popen(
+                        command, cwd=folder, stdin=subprocess.PIPE, stdout=log, stderr=log
+                    )
                 self._children.add(child)
             with child:
                 child.wait()

@@ -47,6 +47,15 @@ class Intervention(Checked):
         several(None), "the labels of the trials that it acts on. None is all"
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("trials", "labels", "channels", "populations"):
+            if isinstance(listed := getattr(self, name, None), tuple) and not listed:
+                raise InputError(
+                    f"{self._label(name)} is empty, so the intervention would do nothing. List "
+                    "some, or leave the intervention out."
+                )
+
     def __init_subclass__(cls) -> None:
         KINDS[kind_name(cls)] = cls
 

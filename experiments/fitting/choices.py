@@ -1,5 +1,7 @@
 """Models of choice: how the actions' log odds become a response, and the chance of a response."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, log_ndtr, ndtr
@@ -9,10 +11,10 @@ from pwrl.experiments.fitting.ranges import Range
 from pwrl.experiments.tables.trials import Trials
 
 HABITS = ("stickiness", "go_bias")  # log odds that some actions get, whatever their values
-OF_CHOICE = (*HABITS, "beta", "bound", "non_decision")  # parameters that teach nothing
+OF_CHOICE = (*HABITS, "beta", "bound", "non_decision", "lapse_share")
 HABIT = Range(-5.0, 5.0)
-LAPSES = 0.02  # the share of responses that are guesses, at any time up to the subject's slowest
-_ABSENCES = 0.002  # the share of trials that are missed however long the deadline is
+GUESSES = 0.02  # their share of the responses; they come at any time up to the subject's slowest
+_USUAL_LAPSES = 0.02
 _SCALED_TIMES = np.geomspace(1e-4, 5, 500)  # time over bound squared; all of any distribution
 _DRAWS_AT_ONCE = 4096
 
@@ -31,11 +33,18 @@ def own_ranges(trials: Trials, **others: Range) -> dict[str, Range]:
     return go_bias | others | choice_model(trials).ranges(trials)
 
 
+def over_percepts(trials: Trials, by_percept: np.ndarray) -> np.ndarray:
+    """The mean along the first axis, of an array whose last two are (trial, point)."""
+    if len(by_percept) == 1 or trials.choice_chances is None:
+        return by_percept[0]
+    return np.einsum("k...tp,tk->...tp", by_percept, trials.choice_chances)
+
+
 class Softmax:
     """An action is taken in proportion to its odds, and times are not explained.
 
-    Below, `odds` are the log odds of each rival against the action taken, with the axes (rival,
-    trial, point), and `values` are parameters with the axes (trial, point).
+    Below, `odds` are the log odds of each rival against the action taken, with the axes
+    (percept, rival, trial, point), and `values` are parameters with the axes (trial, point).
     """
 
     def ranges(self, trials: Trials) -> dict[str, Range]:
@@ -48,7 +57,9 @@ class Softmax:
 
     def log_probability(self, odds: np.ndarray, trials: Trials, values: Arrays) -> np.ndarray:
         """Of each response."""
-        if len(odds) == 1:
+        if len(odds) > 1:
+            return np.log(over_percepts(trials, 1 / (1 + np.exp(np.minimum(odds, 600)).sum(1))))
+        if len(odds := odds[0]) == 1:
             return -np.maximum(odds[0], 0) - np.log(1 + np.exp(-np.abs(odds[0])))
         top = np.maximum(odds.max(0), 0)
         return -top - np.log(np.exp(-top) + np.exp(odds - top).sum(0))
@@ -61,15 +72,16 @@ class Softmax:
 class Diffusion(Softmax):
     """Evidence with unit noise starts midway between two bounds, and drifts at odds / bound.
 
-    Its choices are those of softmax, and its times do not depend on which bound is reached.
+    Its choices are those of softmax, and its times do not depend on which bound is reached. A trial
+    has no response if it is a lapse, if the deadline comes first, or if the bound that is reached
+    is that for withholding.
     """
 
     def ranges(self, trials: Trials) -> dict[str, Range]:
-        slowest = float(pd.Series(trials.rt).groupby(trials.subject).median().max())
-        return {
-            "bound": Range(0.1, 20.0, usual=1.5),
-            "non_decision": Range(0.0, slowest, usual=slowest / 4),
-        }
+        ranges = {"bound": Range(0.1, 20.0, usual=1.5), "non_decision": Range(0.0, 10.0, usual=0.3)}
+        if trials.missed is not None or trials.no_go is not None:
+            ranges["lapse_share"] = Range(0.0, 1.0, usual=_USUAL_LAPSES)
+        return ranges
 
     def guesses(self, trials: Trials) -> list[Arrays]:
         # The likelihood has a hill for each number of the quickest responses that are guesses.
@@ -85,25 +97,32 @@ class Diffusion(Softmax):
 
     def log_probability(self, odds: np.ndarray, trials: Trials, values: Arrays) -> np.ndarray:
         assert trials.rt is not None
-        squared, drift = values["bound"] ** 2, -odds[0].clip(-1e3, 1e3)
+        assert trials.deadline is not None
+        squared, drift = values["bound"] ** 2, -odds[:, 0].clip(-1e3, 1e3)
+        attends, is_timed = 1 - values.get("lapse_share", 0), ~np.isnan(trials.rt)
 
         def scaled(time: np.ndarray) -> np.ndarray:
             return np.maximum((time[:, None] - values["non_decision"]) / squared, 1e-6)
 
-        is_timed = ~np.isnan(trials.rt)
-        with np.errstate(invalid="ignore", over="ignore"):
-            density = passage_density(scaled(trials.rt), drift) / squared
-            logs = np.log((1 - LAPSES) * density + LAPSES / 2 / trials.slowest[:, None])
-            is_late = 0 if trials.deadline is None else survival(scaled(trials.deadline), drift)
-            if trials.deadline is not None and trials.no_go is None:
-                in_time = np.where(is_timed[:, None], 1 - (1 - LAPSES) * is_late, np.inf)
-                logs += _allowance(trials, in_time)
-        logs[~is_timed] = super().log_probability(odds[:, ~is_timed], trials, values)
-        if trials.no_go is not None:
-            # A subject withholds unless the evidence reaches the other bound in time.
-            withholds = (trials.action == trials.no_go) & (trials.offered.sum(-1) == 2)
-            goes = (1 - LAPSES) * expit(-drift) * (1 - is_late) + LAPSES / 2
-            logs[withholds] = np.log1p(-goes[withholds])
+        with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+            density = over_percepts(trials, passage_density(scaled(trials.rt), drift)) / squared
+            logs = np.log((1 - GUESSES) * density + GUESSES / 2 / trials.slowest[:, None])
+            is_late = np.zeros((1, 1, 1))
+            if np.isfinite(trials.deadline).any():
+                is_late = survival(scaled(trials.deadline.clip(max=1e3)), drift)
+            if trials.no_go is not None:
+                logs += np.log(attends)
+            else:
+                in_time = 1 - (1 - GUESSES) * over_percepts(trials, is_late) + np.zeros_like(logs)
+                logs += _allowance(trials, in_time, attends)
+            if not is_timed.all():
+                logs[~is_timed] = super().log_probability(odds, trials, values)[~is_timed]
+            if trials.no_go is not None:
+                # A subject withholds unless the evidence reaches the other bound in time.
+                withholds = (trials.action == trials.no_go) & (trials.offered.sum(-1) == 2)
+                goes = over_percepts(trials, expit(-drift) * (1 - is_late))
+                goes = attends * ((1 - GUESSES) * goes + GUESSES / 2)
+                logs[withholds] = np.log1p(-goes[withholds])
         return logs
 
     def times(self, odds: np.ndarray, draws: np.ndarray, values: Arrays) -> np.ndarray:
@@ -152,18 +171,18 @@ def survival(time: np.ndarray, drift: np.ndarray) -> np.ndarray:
     return chance
 
 
-def _allowance(trials: Trials, in_time: np.ndarray) -> np.ndarray:
-    """What a deadline adds to the log probability of each response that met it.
+def _allowance(trials: Trials, in_time: np.ndarray, attends: Any) -> np.ndarray:
+    """What the trials without a response add to the log probability of each timed one.
 
-    The response is scored given that it was in time. A late trial need not say what was on offer,
-    so the late ones are scored by their number, and that score is shared among the others.
+    The response is scored given that there was one. A missed trial need not say what was on offer,
+    so the misses are scored by their number, and that score is shared among the others.
     """
     allowance = -np.log(in_time)
-    if trials.late is not None:
+    if trials.missed is not None:
         # For each response that was in time, 1 / in_time such trials were to be expected.
-        met = trials.total(1.0 * np.isfinite(in_time)) / trials.total(1 / in_time)
-        met = (1 - _ABSENCES) * met[trials.subject]
-        allowance += np.log(met) + trials.late[:, None] * np.log(1 - met)
+        met = np.minimum(attends / trials.mean_of_window(1 / in_time), 1 - 1e-12)
+        by_number = np.log(met) + trials.missed[:, None] * np.log1p(-met)
+        allowance += np.where(np.isnan(trials.missed[:, None]), 0, by_number)
     return allowance
 
 

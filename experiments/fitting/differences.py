@@ -1,6 +1,7 @@
 """The groups' means and spreads under the hierarchical model, and the differences between them."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ from scipy.special import ndtr, ndtri
 
 from pwrl.errors import InputError
 from pwrl.experiments.fitting.hierarchy import Hierarchy
+from pwrl.experiments.fitting.payoffs import in_table_unit
 from pwrl.experiments.fitting.ranges import Ranges
+from pwrl.experiments.tables.trials import Trials
 
 _MOST_GROUPS = 12
 _SCORES = np.linspace(-3.5, 3.5, 141)  # normal scores, at which the posteriors are tabulated
@@ -31,18 +34,24 @@ def check_groups(members: pd.DataFrame) -> None:
         )
 
 
-def compare_groups(hierarchy: Hierarchy, ranges: Ranges, members: pd.DataFrame) -> xr.Dataset:
-    """For one learner, in the parameters' own units."""
+def compare_groups(hierarchy: Hierarchy, ranges: Ranges, trials: Trials) -> xr.Dataset:
+    """For one learner, in the table's units."""
+    members: Any = trials.members
     group, groups = pd.factorize(members["group"])
+    scales = trials.scale_of_subjects[np.unique(group, return_index=True)[1]]
+
+    def value(name: str, logits: np.ndarray) -> np.ndarray:
+        return in_table_unit({name: ranges[name].value(logits)}, scales)[name]
+
     pairs = list(combinations(range(len(groups)), 2))
     quantiles = hierarchy.groups.quantiles(hierarchy.across, ndtr(_SCORES))
     logits, log_spreads = np.split(quantiles, 2, -1)
     middle, means, spreads, differences = len(_SCORES) // 2, [], [], []
-    for axis, scale in enumerate(ranges.values()):
-        values, centre = scale.value(logits[..., axis]), logits[middle, :, axis]
+    for axis, name in enumerate(ranges):
+        values, centre = value(name, logits[..., axis]), logits[middle, :, axis]
         spread = np.exp(log_spreads[middle, :, axis])
         means.append(values[middle])
-        spreads.append((scale.value(centre + spread) - scale.value(centre - spread)) / 2)
+        spreads.append((value(name, centre + spread) - value(name, centre - spread)) / 2)
         influence = pd.Series(hierarchy.influence[:, axis], [group, members["person"]])
         differences.append(
             [

@@ -2,6 +2,7 @@
 
 import zlib
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from pwrl.experiments.fitting.differences import compare_groups
 from pwrl.experiments.fitting.hierarchy import Hierarchy, fit_hierarchy
 from pwrl.experiments.fitting.intervals import intervals
 from pwrl.experiments.fitting.likelihood import Model, log_likelihood, log_probabilities
+from pwrl.experiments.fitting.payoffs import in_table_unit
 from pwrl.experiments.fitting.posterior import Samples, sample, wide_prior
 from pwrl.experiments.fitting.ranges import as_points, as_values
 from pwrl.experiments.fitting.search import Survey, best_values, search, search_from
@@ -35,14 +37,15 @@ def estimate(trials: Trials, model: Model, shrink: bool) -> xr.Dataset:
     values = best_values(trials, model, survey)
     column = {"log_evidence": samples.log_evidence(prior)}
     if model.settings is None:
-        return _by_subject(column | _scores(trials, model, values), values)
+        used = values | {x: np.where(y, values[x], np.nan) for x, y in _uses(trials, model).items()}
+        return _by_subject(column | _scores(trials, model, values, used), values)
 
     covariance, groups = samples.hill(prior).covariance, xr.Dataset()
     if shrink or trials.members is not None:
         hierarchy = _hierarchy(trials, model, samples)
         samples, prior = hierarchy.subjects, hierarchy.within
         if trials.members is not None:
-            groups = compare_groups(hierarchy, model.ranges, trials.members)
+            groups = compare_groups(hierarchy, model.ranges, trials)
     (median,) = samples.quantiles(prior, [0.5])
     if shrink:
         low, high = samples.quantiles(prior, [0.025, 0.975])
@@ -51,16 +54,34 @@ def estimate(trials: Trials, model: Model, shrink: bool) -> xr.Dataset:
         objective, peak = partial(log_likelihood, trials, model), as_points(model.ranges, values)
         survey = survey.plus(peak[:, None], objective(np.arange(len(peak)), peak[:, None]))
         low, high = intervals(objective, survey, covariance)
-    for kind, points in zip(SUMMARIES, (low, high, median), strict=True):
-        column |= {f"{name}_{kind}": x for name, x in as_values(model.ranges, points).items()}
-    column |= values
+    summaries = [as_values(model.ranges, x) for x in (low, high, median)]
+    for kind, own in zip([*(f"_{x}" for x in SUMMARIES), ""], [*summaries, values], strict=True):
+        column |= {x + kind: y for x, y in in_table_unit(own, trials.scale_of_subjects).items()}
     for rate, is_used in _uses(trials, model).items():
         for name in (rate, *(f"{rate}_{x}" for x in SUMMARIES)):
             column[name] = np.where(is_used, column[name], np.nan)
         if groups and not is_used.any():
             groups = groups.drop_sel(parameter=rate)
-    own = {name: column[name] for name in values}
-    return _by_subject(own | column | _scores(trials, model, values, own), values).merge(groups)
+    used = {name: x + 0 * column[name] for name, x in values.items()}
+    column = {name: column[name] for name in values} | column | _scores(trials, model, values, used)
+    if "lapse_share" in values and trials.missed is not None:
+        column |= _never_missing(trials, column)
+    return _by_subject(column, supported(values, summaries[-1], column["at_bound"])).merge(groups)
+
+
+def supported(values: Arrays, medians: Arrays, at_bound: np.ndarray) -> Arrays:
+    """The best values, unless one lies at a bound: the data then say little, or favour a ridge."""
+    return {name: np.where(at_bound, medians[name], x) for name, x in values.items()}
+
+
+def _never_missing(trials: Trials, column: Arrays) -> Arrays:
+    """The share of lapses of subjects who missed no trial, which needs no search."""
+    n = np.bincount(trials.subject)
+    is_such = np.isnan(column["lapse_share"]) & (trials.n_missed == 0)
+    exact: dict[str, Any] = {"": 0, "_low": 0, "_high": -np.expm1(-(1.96**2) / 2 / n), "_median": 0}
+    return {
+        f"lapse_share{x}": np.where(is_such, y, column[f"lapse_share{x}"]) for x, y in exact.items()
+    }
 
 
 def _by_subject(column: Arrays, values: Arrays) -> xr.Dataset:
@@ -69,7 +90,7 @@ def _by_subject(column: Arrays, values: Arrays) -> xr.Dataset:
 
 
 def values_of(found: xr.Dataset) -> Arrays:
-    """The parameters of an estimate, with a number even for a rate that no trial used."""
+    """The parameters that an estimate supports, on the scale of each subject's rewards."""
     names = [name for name in map(str, found) if name.startswith(_AS_FOUND)]
     return {name.removeprefix(_AS_FOUND): found[name].to_numpy() for name in names}
 
@@ -104,12 +125,12 @@ def run(trials: Trials, model: Model, values: Arrays) -> Arrays:
     """What a fitted model does on every trial."""
     if model.settings is None:
         assert model.fixed is not None
-        done = {"value": model.fixed[trials.row]}
+        done = {"worth": model.fixed[trials.row, None]}
     else:
         done = learn_all(trials, model.settings, values)
     return done | {
-        "log_probability": log_probabilities(trials, done["value"], values, choice_model(trials)),
-        "choice_probability": np.exp(log_probabilities(trials, done["value"], values, Softmax())),
+        "log_probability": log_probabilities(trials, done["worth"], values, choice_model(trials)),
+        "choice_probability": np.exp(log_probabilities(trials, done["worth"], values, Softmax())),
     }
 
 
@@ -138,17 +159,24 @@ def _scores(trials: Trials, model: Model, values: Arrays, used: Arrays | None = 
     n_free, at_bound = np.zeros(len(height)), np.zeros(len(height), bool)
     for name, value in (used or values).items():
         n_free += np.isfinite(value)
-        at_bound |= np.abs(model.ranges[name].point(value)) > _AT_BOUND
+        if name != "lapse_share":  # to have no lapses is usual
+            at_bound |= np.abs(model.ranges[name].point(value)) > _AT_BOUND
     bic = n_free * np.log(np.bincount(trials.subject)) - 2 * height
     return {"log_likelihood": height, "bic": bic, "at_bound": at_bound}
 
 
 def _uses(trials: Trials, model: Model) -> Arrays:
-    """For each of two rates, whether each subject has an update by it that a choice follows."""
-    if model.settings is None or "alpha_unrewarded" not in model.ranges:
-        return {}
-    matters = pd.Series(trials.block).duplicated(keep="last").to_numpy() & trials.feedback
-    seen = trials.reward[:, None] if trials.forgone is None else trials.forgone
-    nothing = model.settings.outcomes[0]
-    kinds = {"alpha": seen > nothing, "alpha_unrewarded": seen <= nothing}
-    return {name: np.bincount(trials.subject, matters & x.any(-1)) > 0 for name, x in kinds.items()}
+    """For the parameters that some subjects may not need, whether each subject does.
+
+    Of two learning rates, one is needed if a choice follows an update by it.
+    """
+    uses = {}
+    if trials.missed is not None:
+        uses["lapse_share"] = np.bincount(trials.subject, ~np.isnan(trials.missed)) > 0
+    if model.settings and "alpha_unrewarded" in model.ranges:
+        matters = pd.Series(trials.block).duplicated(keep="last").to_numpy() & trials.feedback
+        seen = trials.reward[:, None] if trials.forgone is None else trials.forgone
+        nothing = trials.scale[:, :1] if model.settings.reward_model == "bernoulli" else 0
+        for name, is_such in {"alpha": seen > nothing, "alpha_unrewarded": seen <= nothing}.items():
+            uses[name] = np.bincount(trials.subject, matters & is_such.any(-1)) > 0
+    return uses

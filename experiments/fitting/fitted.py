@@ -13,8 +13,11 @@ import xarray as xr
 from pwrl._fields import Checked, field_names
 from pwrl._system import PathLike
 from pwrl.errors import InputError, unknown
+from pwrl.experiments.fitting.estimates import supported
+from pwrl.experiments.fitting.payoffs import with_scales
 from pwrl.experiments.running.results import fitted_names, load
 from pwrl.experiments.tables.columns import Columns
+from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.parameters import Learner, as_learner
 
 _log = logging.getLogger("pwrl")
@@ -33,8 +36,6 @@ class Fitted:
             raise unknown("fitted learner", name, fits["learner"].to_numpy())
         self._fits, self._options = fits.sel(learner=name), json.loads(fits.attrs["parameters"])
         table = self._options["variants"][name]
-        low, high = self._options["outcomes"] or (0.0, 1.0)
-        self.outcomes = low, high
         self.learner = Learner(
             **{name: table[name] for name in field_names(Learner) if name in table}
         )
@@ -49,22 +50,35 @@ class Fitted:
             _log.warning(f"The table is not read as it was for the fit, in: {', '.join(changes)}.")
         return replace(own, where=where or None, **changes)
 
+    def scaled(self, trials: Trials) -> Trials:
+        """The trials with the scales of the fit, as some of its rows may show only one outcome."""
+        if unfitted := sorted(set(trials.subjects) - set(self._fits["subject"].to_numpy())):
+            raise InputError(
+                f"Subject {unfitted[0]!r} has no fit. Leave its rows out with --where."
+            )
+        trials = with_scales(trials, self._options.get("shrink", False))
+        stored = np.array([self._options["scales"][x] for x in trials.subjects])[trials.subject]
+        usual, is_the_only = stored[:, :2], stored[:, 2:] == 1
+        return replace(trials, scale=np.where(is_the_only, usual, trials.scale), usual_scale=usual)
+
     def values(self, subjects: list[str]) -> dict[str, np.ndarray]:
-        """Each subject's fitted parameters."""
+        """The parameters that each subject's data support, in the table's unit."""
         if isinstance(self._given, Learner) and (
             ignored := _departures(self._given, self.learner).keys() - {"rule"}
         ):
             _log.warning(f"The fit's own values are used for: {', '.join(sorted(ignored))}.")
-        if unfitted := sorted(set(subjects) - set(self._fits["subject"].to_numpy())):
-            raise InputError(
-                f"Subject {unfitted[0]!r} has no fit. Leave its rows out with --where."
-            )
         own = self._fits.sel(subject=subjects)
         values = {
             name: own[name].to_numpy() for name in fitted_names(own) if own[name].notnull().any()
         }
+        medians = {
+            name: own.get(f"{name}_median", own[name]).to_numpy() for name in fitted_names(own)
+        }
+        values = supported(values, medians, own["at_bound"].to_numpy())
         # A rate that no trial used takes the other's value.
-        rates = np.array([own[name] for name in ("alpha", "alpha_unrewarded") if name in own])
+        rates = np.array(
+            [values.get(x, medians[x]) for x in ("alpha", "alpha_unrewarded") if x in own]
+        )
         for name, rate in zip(("alpha", "alpha_unrewarded"), rates, strict=False):
             values[name] = np.where(np.isnan(rate), np.nan_to_num(rates).max(0), rate)
         return values

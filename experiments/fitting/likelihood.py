@@ -1,7 +1,7 @@
 """The likelihood of each subject's responses under one model, at many parameters at once.
 
 Points have the axes (subject, point, parameter). The choices are given, so what is learned does not
-depend on the parameters of choice.
+depend on the parameters of choice, unless a choice tells of an unrecorded percept.
 """
 
 from collections.abc import Iterator
@@ -11,9 +11,16 @@ from typing import Any
 import numpy as np
 
 from pwrl._protocol import Arrays
-from pwrl._settings import Settings
-from pwrl.experiments.fitting.blocks import learn_along, stack_blocks, with_values
-from pwrl.experiments.fitting.choices import HABITS, OF_CHOICE, Softmax, choice_model, favoured
+from pwrl.experiments.fitting.assumptions import TableSettings
+from pwrl.experiments.fitting.blocks import learn_along, stack_blocks
+from pwrl.experiments.fitting.choices import (
+    HABITS,
+    OF_CHOICE,
+    Softmax,
+    choice_model,
+    favoured,
+    over_percepts,
+)
 from pwrl.experiments.fitting.ranges import Ranges, as_values
 from pwrl.experiments.tables.trials import Trials
 
@@ -31,7 +38,7 @@ class Model:
     """
 
     ranges: Ranges
-    settings: Settings | None = None
+    settings: TableSettings | None = None
     fixed: np.ndarray | None = None
 
     @property
@@ -58,17 +65,24 @@ def with_best_beta(
     for place, own, lead in _batches(trials, model, who, points):
         values = as_values(model.ranges, points[place])
         habit = _habits(own, {x: values[x][own.subject] for x in HABITS if x in values})
-        values["beta"] = beta.high * _best_share(own, beta.high * lead, habit)
+        values["beta"] = beta.high * _best_share(own, beta.high * over_percepts(own, lead), habit)
         points[(*place, axis)] = beta.point(values["beta"])
-        height[place] = own.total(_scores(choice, own, lead, values))
+        if not _learns_by_choice(trials, model):
+            height[place] = own.total(_scores(choice, own, lead, values))
+    if _learns_by_choice(trials, model):
+        height = log_likelihood(trials, model, who, points)
     return points, height
 
 
+def _learns_by_choice(trials: Trials, model: Model) -> bool:
+    return trials.percepts is not None and model.settings is not None
+
+
 def log_probabilities(
-    trials: Trials, value: np.ndarray, values: Arrays, choice: Softmax
+    trials: Trials, worth: np.ndarray, values: Arrays, choice: Softmax
 ) -> np.ndarray:
-    """Of each response, given the values by (trial, action) and each subject's parameters."""
-    lead = _against_taken(value[..., None], trials.rivals, trials.action)
+    """Of each response, from the worth by (trial, percept, action) and each subject's values."""
+    lead = _against_taken(worth.transpose(1, 0, 2)[..., None], trials.rivals, trials.action)
     return _scores(choice, trials, lead, {name: x[:, None] for name, x in values.items()})[:, 0]
 
 
@@ -93,9 +107,9 @@ def _scores(choice: Softmax, trials: Trials, lead: np.ndarray, values: Arrays) -
 
 
 def _against_taken(value: np.ndarray, rivals: np.ndarray, action: np.ndarray) -> np.ndarray:
-    """From (trial, action, point), how far each rival led, by (rival, trial, point)."""
+    """From (..., trial, action, point), how far each rival led, by (..., rival, trial, point)."""
     trial = np.arange(len(action))
-    return value[trial, rivals.T] - value[trial, action]
+    return value[..., trial, rivals.T, :] - value[..., trial[None], action[None], :]
 
 
 def _batches(
@@ -105,14 +119,14 @@ def _batches(
 
     Neighbouring points that differ only in how the subject chooses share one run of the learner.
     """
-    learning = points[..., : len(model.of_learning)]
+    learning, n_percepts = points[..., : len(_teaching(trials, model))], _n_percepts(trials, model)
     is_new = np.r_[True, (learning[:, 1:] != learning[:, :-1]).any((0, 2))]
     firsts, run_of = np.flatnonzero(is_new), is_new.cumsum() - 1
     n_blocks = np.bincount(trials.subject[np.unique(trials.block, return_index=True)[1]])
     size = max(len(trials.actions) * len(trials.states) / 8, 1)
     load = np.maximum(
-        n_blocks * size / _LEARNERS_AT_ONCE,
-        np.bincount(trials.subject) * trials.rivals.shape[1] / _VALUES_AT_ONCE,
+        n_blocks * size * n_percepts**0.5 / _LEARNERS_AT_ONCE,
+        np.bincount(trials.subject) * trials.rivals.shape[1] * n_percepts / _VALUES_AT_ONCE,
     )[who]
     batch_of = (len(firsts) * load).cumsum().astype(int)
     for subjects in np.split(np.arange(len(who)), np.flatnonzero(np.diff(batch_of)) + 1):
@@ -120,8 +134,20 @@ def _batches(
         for runs in _parts(np.arange(len(firsts)), len(firsts) * load[subjects].sum() / 2):
             lead = _leads(own, model, points[np.ix_(subjects, firsts[runs])])
             served = np.flatnonzero((runs[0] <= run_of) & (run_of <= runs[-1]))
-            for part in _parts(served, len(served) * own.rivals.size / _SCORED_AT_ONCE):
+            for part in _parts(served, len(served) * lead[..., 0].size / _SCORED_AT_ONCE):
                 yield np.ix_(subjects, part), own, lead.take(run_of[part] - runs[0], -1)
+
+
+def _teaching(trials: Trials, model: Model) -> list[str]:
+    """The first parameters, on which learning depends."""
+    names = list(model.ranges)
+    return (
+        names[: names.index("beta") + 1] if _learns_by_choice(trials, model) else model.of_learning
+    )
+
+
+def _n_percepts(trials: Trials, model: Model) -> int:
+    return 1 if trials.percepts is None or model.settings is None else trials.percepts.shape[1]
 
 
 def _parts(indices: np.ndarray, load: float) -> list[np.ndarray]:
@@ -129,19 +155,22 @@ def _parts(indices: np.ndarray, load: float) -> list[np.ndarray]:
 
 
 def _leads(trials: Trials, model: Model, points: np.ndarray) -> np.ndarray:
+    """By (percept, rival, trial, point)."""
     rivals, action, n_points = trials.rivals, trials.action, points.shape[1]
     if model.settings is None:
         assert model.fixed is not None
-        return _against_taken(model.fixed[trials.row, :, None], rivals, action)
-    lead, values = np.empty((*rivals.T.shape, n_points)), as_values(model.ranges, points)
+        return _against_taken(model.fixed[None, trials.row, :, None], rivals, action)
+    lead = np.empty((_n_percepts(trials, model), *rivals.T.shape, n_points))
+    values = as_values(model.ranges, points)
     for blocks in stack_blocks(trials):
         owner = trials.subject[blocks.rows[:, 0]]
-        own = {name: values[name][owner].ravel() for name in model.of_learning}
-        steps = learn_along(trials, blocks.rows, with_values(model.settings, own), n_points)
+        own = {name: values[name][owner].ravel() for name in _teaching(trials, model)}
+        steps = learn_along(trials, blocks.rows, model.settings, own, n_points)
         with np.errstate(all="ignore"):
             for at, real, (step, _) in zip(blocks.rows.T, blocks.real.T, steps, strict=True):
-                value = step["value"].T.reshape(-1, len(at), n_points).transpose(1, 0, 2)
-                lead[:, at[real]] = _against_taken(value, rivals[at], action[at])[:, real]
+                worth = step["worth"].T.reshape(-1, len(lead), len(at), n_points)
+                own_lead = _against_taken(worth.transpose(1, 2, 0, 3), rivals[at], action[at])
+                lead[:, :, at[real]] = own_lead[:, :, real]
     # Parameters under which a rule overflows must lose, and not spoil the search.
     return lead if np.isfinite(lead.sum()) else np.nan_to_num(lead, False, 1e100, 1e100, 1e100)
 

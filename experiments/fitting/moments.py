@@ -53,6 +53,10 @@ class Target:
     def mean(self, by_unit: np.ndarray) -> np.ndarray:
         return self.sizes @ by_unit / max(self.sizes.sum(), 1)
 
+    def misses(self, statistics: np.ndarray) -> np.ndarray:
+        """In standard errors."""
+        return self.whitening @ self.mean(statistics - self.observed)
+
     def margin(self, fitted: np.ndarray) -> np.ndarray:
         """The 95% margin of each statistic's miss."""
         gaps = self.sizes[:, None] / self.sizes.mean() * (fitted - self.observed)
@@ -112,9 +116,7 @@ def estimate(free: Free, targets: Sequence[Target], simulate: Simulate, seed: in
 
 
 def _misses(targets: Sequence[Target], statistics: Sequence[np.ndarray]) -> np.ndarray:
-    """In standard errors."""
-    pairs = zip(targets, statistics, strict=True)
-    return np.concatenate([x.whitening @ x.mean(own - x.observed) for x, own in pairs])
+    return np.concatenate([x.misses(own) for x, own in zip(targets, statistics, strict=True)])
 
 
 def _search(

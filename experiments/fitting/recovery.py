@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,12 @@ import xarray as xr
 from pwrl._protocol import Arrays
 from pwrl._settings import Settings
 from pwrl._streams import Streams
-from pwrl.experiments.fitting.blocks import learn_along, scatter, stack_blocks, with_values
+from pwrl.experiments.fitting.assumptions import TableSettings
+from pwrl.experiments.fitting.blocks import learn_along, scatter, stack_blocks
 from pwrl.experiments.fitting.choices import HABITS, choice_model, favoured
 from pwrl.experiments.measures.statistics import mean_with_margin
 from pwrl.experiments.tables.trials import Trials
-from pwrl.learners.rewards import assumed_by
+from pwrl.learners.rewards import RewardModel, assumed_by
 from pwrl.learners.updates import posterior
 
 _BINS = 12  # along a block
@@ -35,25 +37,26 @@ class Simulator:
 
     def __init__(self, trials: Trials, settings: Settings, seed: int) -> None:
         self._trials, self._streams = trials, Streams(seed)
-        self._quantile = assumed_by(settings).quantile
+        self._source = settings
         self._means, self._variance = _contingencies(trials, settings)
 
-    def subjects(self, settings: Settings, values: Arrays) -> Trials:
+    def subjects(self, settings: TableSettings, values: Arrays) -> Trials:
         """The trials with the responses and rewards of fitted learners."""
         trials, everything = self._trials, range(len(self._trials.reward))
         draws = self._streams.uniform(settings.rule, [0], everything, len(trials.actions) + 2)[0]
-        state = (trials.prior.cumsum(-1)[:, :-1] < draws[:, :1]).sum(-1)
+        knowing = _perceiving(trials, self._streams.uniform("percept", [0], everything)[0])
+        state = (knowing.prior.cumsum(-1)[:, :-1] < draws[:, :1]).sum(-1)
         gumbel = -np.log(-np.log(draws[:, 2:]))
         results, now = Arrays(), Arrays()
 
         def respond(row: np.ndarray, worth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            assert self._quantile
             own = {name: x[trials.subject[row], None] for name, x in values.items()}
             habits = sum(own[x] * favoured(x, trials, now["action"]) for x in HABITS if x in own)
             odds = np.where(trials.offered[row], own["beta"] * worth + habits, -np.inf)
             action = (odds + gumbel[row]).argmax(-1)
             mean = self._means[trials.block[row], action, state[row]]
-            reward = self._quantile(draws[row, 1], mean, self._variance)
+            quantile: Any = _assumed(self._source, trials.scale[row].T).quantile
+            reward = quantile(draws[row, 1], mean, self._variance[row])
             if trials.forgone is not None:
                 known = trials.forgone[row, action]
                 reward = np.where(np.isnan(known), reward, known)
@@ -61,9 +64,9 @@ class Simulator:
             return action, reward
 
         for blocks in stack_blocks(trials):
-            own = with_values(settings, values, trials.subject[blocks.rows[:, 0]])
+            own = {name: x[trials.subject[blocks.rows[:, 0]]] for name, x in values.items()}
             now["action"] = np.full(len(blocks.rows), -1)
-            steps = learn_along(trials, blocks.rows, own, respond=respond)
+            steps = learn_along(knowing, blocks.rows, settings, own, respond=respond)
             for row, real, _ in zip(blocks.rows.T, blocks.real.T, steps, strict=True):
                 scatter(results, len(everything), row, real, now)
         times = choice_model(trials).times(
@@ -72,7 +75,12 @@ class Simulator:
             {name: x[trials.subject] for name, x in values.items()},
         )
         drawn = replace(trials, action=results["action"].astype(int), reward=results["reward"])
-        return drawn if times is None else _with_times(drawn, times)
+        drawn = replace(drawn, chances=trials.choice_chances)  # a report went with the real choice
+        if times is None:
+            return drawn
+        luck = self._streams.uniform(f"{settings.rule} lapses", [0], everything)[0]
+        is_lapse = luck < values.get("lapse_share", np.zeros(len(trials.subjects)))[trials.subject]
+        return _with_times(drawn, np.where(is_lapse, np.inf, times))
 
     def _better(self) -> np.ndarray:
         trials = self._trials
@@ -122,39 +130,53 @@ class Simulator:
         return mean_with_margin(curve(trials), "who", "observed").assign(predicted=predicted)
 
 
+def _perceiving(trials: Trials, draws: np.ndarray) -> Trials:
+    """As the subjects meet the trials: with one percept of each stimulus."""
+    if trials.percepts is None or trials.choice_chances is None:
+        return trials
+    which = (trials.choice_chances.cumsum(-1)[:, :-1] < draws[:, None]).sum(-1)
+    prior = trials.percepts[np.arange(len(which)), which]
+    return replace(trials, prior=prior, choice_prior=prior, percepts=None)
+
+
 def _with_times(trials: Trials, times: np.ndarray) -> Trials:
     """The trials with other times, of which they lose some in the way that they lost their own."""
     assert trials.rt is not None
+    is_made = np.isfinite(times) & (times <= trials.deadline)
     if trials.no_go is not None:
-        is_made = (trials.action != trials.no_go) & (times <= trials.deadline)
-        return replace(trials, rt=np.where(is_made, times, np.nan))
-    is_kept = ~np.isnan(trials.rt) if trials.late is None else trials.offered.sum(-1) == 2
-    if trials.deadline is None:
-        return replace(trials, rt=np.where(is_kept, times, np.nan))
-    is_late = is_kept & (times > trials.deadline)
-    late = trials.total(1.0 * is_late) / trials.total(1.0 * (is_kept & ~is_late)).clip(1)
-    return replace(
-        trials, rt=np.where(is_kept & ~is_late, times, np.nan), late=late[trials.subject]
-    )
+        return replace(
+            trials, rt=np.where(is_made & (trials.action != trials.no_go), times, np.nan)
+        )
+    is_due = ~np.isnan(trials.rt)
+    drawn = replace(trials, rt=np.where(is_due & is_made, times, np.nan))
+    if trials.missed is None:
+        return drawn
+    made = trials.mean_of_window(1.0 * is_made).clip(1e-3)
+    return replace(drawn, missed=1 / made - 1 + 0 * trials.missed)
+
+
+def _assumed(settings: Settings, outcomes: np.ndarray) -> RewardModel:
+    return assumed_by(replace(settings, outcomes=tuple(outcomes)))
 
 
 def _contingencies(trials: Trials, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """Mean rewards by (block, action, state) and their variance, by expectation-maximisation.
+    """Mean rewards by (block, action, state) and variances by trial, by expectation-maximisation.
 
     A table does not say what an untaken action would have paid. Each mean starts from one
-    imagined trial at the table's mean reward, which also stands in for an untried action.
+    imagined trial in the middle of the block's scale, which also stands in for an untried action.
     """
-    log_density = assumed_by(settings).log_density
     shape = (trials.block.max() + 1, len(trials.actions), len(trials.states))
-    seen = trials.only(np.flatnonzero(trials.feedback))
-    taken, reward, weight = (seen.block, seen.action), seen.reward[:, None], seen.prior
+    middle = trials.scale[np.unique(trials.block, return_index=True)[1]].mean(-1)[:, None, None]
+    log_density = _assumed(settings, trials.scale.T[..., None]).log_density
+    taken, reward, weight = (trials.block, trials.action), trials.reward[:, None], trials.prior
+    is_shown, unit = trials.feedback[:, None], trials.unit[:, None]
     for _ in range(20):
-        count, total = np.ones(shape), np.full(shape, reward.mean())
-        np.add.at(count, taken, weight)
-        np.add.at(total, taken, weight * reward)
+        count, total = np.ones(shape), middle + np.zeros(shape)
+        np.add.at(count, taken, is_shown * weight)
+        np.add.at(total, taken, is_shown * weight * reward)
         means = total / count
-        variance = np.maximum(
-            (weight * (reward - means[taken]) ** 2).sum(-1).mean(), 1e-12 * settings.v0
-        )
-        weight = posterior(seen.prior, log_density(reward, means[taken], variance))
-    return means, variance
+        misses = (is_shown * weight * ((reward - means[taken]) / unit) ** 2).sum(-1, keepdims=True)
+        share = trials.total(misses) / trials.total(1.0 * is_shown).clip(1)
+        variance = share.clip(1e-12)[trials.subject] * unit**2
+        weight = posterior(trials.prior, log_density(reward, means[taken], variance))
+    return means, variance[:, 0]

@@ -31,7 +31,7 @@ def _by_subject(experiment: TableExperiment, progress: bool) -> Iterator[TableEx
             task, circuit = experiment.task.of_subject(subject), experiment.circuit
             if "bound" in task.values:
                 bound, wait = (task.values[name].item() for name in ("bound", "non_decision"))
-                slowest = np.inf if task.trials.rt is None else task.trials.slowest[0]
+                slowest = np.inf if task.trials.rt is None else np.nanmax(task.trials.rt)
                 circuit = races.paced(circuit, bound, wait, slowest)
             seed = (experiment.seed * n_subjects + subject) % MAX_SEED
             yield replace(experiment, task=task, circuit=circuit, seed=seed)
@@ -53,7 +53,7 @@ def _run(experiment: TableExperiment, workers: int | None, progress: bool) -> xr
 def time_courses(experiment: TableExperiment, record: Recording, progress: bool) -> xr.Dataset:
     """Each block is run many times, and each trial has a race that ended as the subject's did."""
     trials = experiment.task.trials
-    if max(record.trials, default=0) >= (longest := trials.block_size.max()):
+    if max(record.trials, default=0) >= (longest := trials.longest_block):
         raise InputError(
             f"Recording.trials asks for trial {max(record.trials)}, but the trials of the longest "
             f"block count from 0 to {longest - 1}."

@@ -59,7 +59,7 @@ def compare_models(result: xr.Dataset, models: Mapping[str, Model], select: str)
                 f"{name}: {count} of {n} subject(s) have a parameter at a bound; see at_bound."
             )
         for parameter in model.ranges:
-            if count := int(fits[parameter].isnull().sum()):
+            if parameter != "lapse_share" and (count := int(fits[parameter].isnull().sum())):
                 _log.warning(
                     f"{name}: {count} of {n} subject(s) have no trial that uses {parameter}, so it "
                     "is neither estimated nor charged for."

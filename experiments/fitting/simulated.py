@@ -54,17 +54,25 @@ def _as_table(source: Any, columns: Columns, by_diffusion: bool) -> tuple[Tables
     roles: dict[str, Any] = {x: x for x in ("feedback", "group", "delay") if x in frame}
     if "rt" in frame and not (by_diffusion and offered.sum(axis=1).max() > 2):
         roles["rt"] = "rt"
-        if len(deadlines := set(map(_no_go_deadline, results))) == 1:
-            roles["deadline"] = deadlines.pop()
+        roles |= {"deadline": "deadline"} if frame["deadline"].notna().all() else {}
+    is_told = columns.priors or columns.report or columns.stimulus or columns.certain
+    if by_diffusion and "coherence" in results[0] and not is_told:
+        roles |= _as_recorded(results[0])
     return frame, replace(columns, **{x: getattr(columns, x) or y for x, y in roles.items()})
 
 
-def _no_go_deadline(result: xr.Dataset) -> float | None:
-    """The seconds after which a response counted as withheld, which the times cannot tell."""
-    config = json.loads(result.attrs["parameters"])
-    deadline = config.get("circuit", {}).get("deadline")
-    withholds = config.get("task", {}).get("no_go") is not None
-    return deadline / 1000 if deadline and withholds else None
+def _as_recorded(dots: xr.Dataset) -> dict[str, Any]:
+    """An experimenter knows the stimulus and how well it is seen, but not what was believed."""
+    task = json.loads(dots.attrs["parameters"])["task"]
+    if dots.sizes["state"] != 2:
+        accuracy = float((dots["decision"] == dots["true_state"]).mean())
+        return {"report": "decision", "confidence": accuracy, "states": range(dots.sizes["state"])}
+    seconds = float(dots["decision_time"].mean()) / 1000
+    assumed = task["assumed_coherence"] or np.mean(task["coherences"])
+    # An observer who expects up to twice a coherence weighs weak evidence as one who expects it.
+    reach = max(2 * assumed, *task["coherences"])
+    noise = np.sqrt(2 / seconds) / task["sensitivity"]
+    return {"stimulus": "stimulus", "noise": noise, "stimulus_range": reach}
 
 
 def _frame(result: Any) -> pd.DataFrame:
@@ -88,7 +96,11 @@ def _frame(result: Any) -> pd.DataFrame:
     }
     columns["action"] = result["choice"].where(result["choice"] >= 0)
     if "reaction_time" in result:
-        columns["rt"] = result["reaction_time"] / 1000
+        deadline = json.loads(result.attrs["parameters"]).get("circuit", {}).get("deadline", np.nan)
+        columns |= {"rt": result["reaction_time"] / 1000, "deadline": xr.DataArray(deadline / 1000)}
+    if "coherence" in result:
+        columns["stimulus"] = result["coherence"] * (2 * result["true_state"] - 1)
+        columns["decision"] = result["decision"]
     # With persistence, the learner that is fitted carries its own belief over.
     by_channel = {"prior": result.get("cue", result["prior"]).transpose("state", ...)}
     offered = result.get("offered", xr.DataArray(np.ones(result.sizes["action"]), dims="action"))

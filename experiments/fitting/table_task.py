@@ -12,7 +12,7 @@ from pwrl._protocol import Arrays, Protocol
 from pwrl._settings import Settings
 from pwrl._streams import Streams
 from pwrl.errors import InputError
-from pwrl.experiments.fitting.blocks import with_values
+from pwrl.experiments.fitting.assumptions import TableSettings, for_learners
 from pwrl.experiments.running.experiment import Experiment
 from pwrl.experiments.tables.trials import Trials
 from pwrl.experiments.tasks.task import Task
@@ -23,30 +23,35 @@ class TableTask(Task):
     """Each block is a subject to the circuit, and has noise of its own.
 
     Subjects can have `values` of their own. With a `beta` the circuit chooses too, but it still
-    learns from the table's action. The circuits know Bernoulli rewards only as 0 and 1, so rewards
-    are counted in a `unit` from the `lowest`.
+    learns from the table's action. The circuit has one scale for each subject, and knows Bernoulli
+    rewards only as 0 and 1, so each block's rewards reach it with a gain and a shift.
     """
 
-    def __init__(self, trials: Trials, settings: Settings, values: Arrays, beta: Any) -> None:
-        if trials.forgone is not None:
-            raise InputError(
-                "The circuit learns from the outcome of one action on each trial. Name that "
-                "outcome with --reward, or use the algorithm engine."
-            )
+    def __init__(self, trials: Trials, settings: TableSettings, values: Arrays, beta: Any) -> None:
+        _require_one_outcome_and_scale(trials, settings, values)
         self.trials, self.values, self._given = trials, values, (settings, beta)
-        self.lowest, self.unit = settings.outcomes[0], np.ptp(settings.outcomes)
-        settings = with_values(settings, values)
-        least, most = np.subtract(settings.value_range, self.lowest) / self.unit
+        usual = trials.scale_of_subjects
+        goal = (
+            np.tile([0.0, 1.0], (len(usual), 1)) if settings.reward_model == "bernoulli" else usual
+        )
+        self._gain = np.diff(goal)[trials.subject, 0] / trials.unit
+        self._shift = goal[trials.subject, 0] - self._gain * trials.scale[:, 0]
+        self._paid = self._gain * trials.reward + self._shift
+        own, gain = for_learners(settings, values, usual), (np.diff(goal) / np.diff(usual))[:, 0]
+        q0 = gain[:, None, None] * own.q0 + (goal[:, 0] - gain * usual[:, 0])[:, None, None]
+        if settings.reward_model == "bernoulli":
+            self._paid = self._paid.round()
+        reached = [*self._paid[trials.feedback], q0.min(), q0.max()]
         self.settings = replace(
-            settings,
-            q0=(settings.q0 - self.lowest) / self.unit,
-            v0=settings.v0 / self.unit**2,
-            variance_floor=settings.variance_floor / self.unit**2,
-            value_range=(least, most),
-            reward_unit=settings.reward_unit / self.unit,
+            own,
+            q0=_shared(q0),
+            v0=_shared(gain**2 * own.v0),
+            variance_floor=float(np.min(gain**2 * own.variance_floor)),
+            value_range=(0.0, 1.0) if goal is not usual else (min(reached), max(reached)),
+            reward_unit=float(np.median(gain * np.sqrt(for_learners(settings, {}, usual).v0))),
             outcomes=(0.0, 1.0),
         )
-        self.beta = None if beta is None else beta * self.unit
+        self.beta = None if beta is None else _shared(beta / gain)
         self._places = (
             trials.block,
             pd.Series(trials.block).groupby(trials.block).cumcount().to_numpy(),
@@ -73,7 +78,7 @@ class TableTask(Task):
 
     def draw(self, random: Streams, subjects: range, trials: range) -> Arrays:
         table, rows = self.trials, self.rows[np.ix_(subjects, trials)]
-        paid = (table.reward[rows, None] - self.lowest) / self.unit
+        paid = self._paid[rows, None]
         draws = {name: getattr(table, name)[rows] for name in ("prior", "offered", "feedback")}
         draws |= {"payoff": paid.repeat(self.shape[2], -1), "happened": rows >= 0}
         draws["number_in_table"] = table.number[rows]
@@ -86,11 +91,13 @@ class TableTask(Task):
 
     def in_its_unit(self, result: xr.Dataset) -> xr.Dataset:
         """A result with the table's own rewards."""
-        result = result.assign({x: self.lowest + self.unit * result[x] for x in ("reward", "q")})
-        powers = {"prediction_error": 1, "variance": 2}
-        return result.assign(
-            {x: result[x] * self.unit**n for x, n in powers.items() if x in result}
+        gain, shift = (
+            xr.DataArray(x[self.rows[:, 0]], dims="subject") for x in (self._gain, self._shift)
         )
+        shifted = {name: result[name] - shift for name in ("reward", "q")}
+        powers = {"reward": 1, "q": 1, "prediction_error": 1, "variance": 2}
+        own = result.assign(shifted)
+        return own.assign({x: own[x] / gain**n for x, n in powers.items() if x in own})
 
     def by_row(self, values: xr.DataArray) -> np.ndarray:
         """A result's variable in the order of the table."""
@@ -106,6 +113,28 @@ class TableTask(Task):
             delay=delay,
             no_go=self.trials.no_go if chooses else None,
         )
+
+
+def _require_one_outcome_and_scale(trials: Trials, settings: TableSettings, values: Arrays) -> None:
+    if trials.forgone is not None:
+        raise InputError(
+            "The circuit learns from the outcome of one action on each trial. Name that "
+            "outcome with --reward, or use the algorithm engine."
+        )
+    fixed = {"q0", "v0"} - {*settings.relative}
+    has_two_rates = "alpha_unrewarded" in values or settings.alpha != settings.alpha_unrewarded
+    if has_two_rates and settings.reward_model != "bernoulli":
+        fixed.add("alpha_unrewarded")
+    if fixed and (trials.scale != trials.usual_scale).any():
+        raise InputError(
+            f"Some blocks have other payoffs, and the circuit cannot follow {min(fixed)} from one "
+            "scale to another. Take each kind of block by itself, with `where`."
+        )
+
+
+def _shared(by_subject: np.ndarray) -> Any:
+    """One value, if all subjects have it."""
+    return by_subject[0] if (by_subject == by_subject[0]).all() else by_subject
 
 
 class TableExperiment(Experiment):

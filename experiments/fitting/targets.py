@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from pwrl.errors import InputError
-from pwrl.experiments.fitting.assumptions import settings_for, spread_of_rewards
+from pwrl.experiments.fitting.assumptions import settings_for
 from pwrl.experiments.fitting.blocks import learn_all
 from pwrl.experiments.fitting.moments import Model, Target
 from pwrl.experiments.fitting.table_task import TableExperiment, TableTask
@@ -36,7 +37,7 @@ class _Bin:
 
     def of(self, action: np.ndarray, time: np.ndarray) -> np.ndarray:
         if isinstance(self.measure, np.ndarray):
-            return self.measure[np.arange(len(action)), action] * (action >= 0)
+            return self.measure[np.arange(len(action)), action]
         return np.log(time) if self.measure is None else 1.0 * (time < self.measure)
 
 
@@ -44,19 +45,34 @@ class _Bin:
 class TrialsTarget(Target):
     """The circuit learns from each subject's actions, and on each trial makes a choice of its own.
 
-    So it has the subject's experience, and only the response can differ.
+    So it has the subject's experience, and only the response can differ. Choices and times are
+    compared given that there was a response. The last statistic may be the share of misses, of
+    which the circuit must not have more than the data; any fewer are the subjects' lapses.
     """
 
     trials: Trials
     bins: list[_Bin]
     unit: np.ndarray  # of each trial
-    slowest: float  # s; no response counts as one at this time
+    slowest: float  # s; a withheld response counts as one at this time
 
     def simulate(self, model: Model, seed: int) -> np.ndarray:
         experiment = self._experiment(model, seed)
         result, task = run(experiment), experiment.task
         action, time = (task.by_row(result[name]) for name in ("choice", "reaction_time"))
-        return self.by_unit(action.astype(int), time / 1000)
+        deadline = np.inf if self.trials.deadline is None else self.trials.deadline
+        is_late, no_go = time / 1000 > deadline, self.trials.no_go
+        action = np.where(is_late, -1 if no_go is None else no_go, action).astype(int)
+        return self.by_unit(action, np.where(is_late, np.nan, time / 1000), is_data=False)
+
+    def misses(self, statistics: np.ndarray) -> np.ndarray:
+        gaps = self.mean(statistics - self.observed)
+        if self.counts_misses:
+            gaps[-1] = max(gaps[-1], 0)
+        return self.whitening @ gaps
+
+    @property
+    def counts_misses(self) -> bool:
+        return self.trials.missed is not None and bool((self.trials.missed > 0).any())
 
     def check(self, model: Model) -> None:
         d = self._experiment(model, 0).preparation.description
@@ -75,18 +91,23 @@ class TrialsTarget(Target):
                 f"{deadline:g} ms. Give the circuit the task's own deadline."
             )
 
-    def by_unit(self, action: np.ndarray, time: np.ndarray) -> np.ndarray:
-        means = pd.DataFrame(self.by_trial(action, time)).groupby(self.unit).mean()
+    def by_unit(self, action: np.ndarray, time: np.ndarray, is_data: bool) -> np.ndarray:
+        means = pd.DataFrame(self.by_trial(action, time, is_data)).groupby(self.unit).mean()
         return means.to_numpy()
 
-    def by_trial(self, action: np.ndarray, time: np.ndarray) -> np.ndarray:
+    def by_trial(self, action: np.ndarray, time: np.ndarray, is_data: bool) -> np.ndarray:
         """Terms whose mean is each statistic. Outside its bin, a term is the data's own mean."""
-        terms, own_time = [], _times(self.trials)
+        terms, own_time, responds = [], _times(self.trials), action >= 0
         time, own_time = np.fmin(time, self.slowest), np.fmin(own_time, self.slowest)
         for x in self.bins:
-            usual = x.of(self.trials.action, own_time)[x.inside].mean()
-            terms.append(usual + x.inside * (x.of(action, time) - usual) / x.inside.mean())
-        return np.transpose(terms)
+            usual, inside = x.of(self.trials.action, own_time)[x.inside].mean(), x.inside & responds
+            terms.append(usual + inside * (x.of(action, time) - usual) / (inside.mean() or 1))
+        if self.trials.missed is not None and self.counts_misses:
+            missed = np.nan_to_num(self.trials.missed)
+            terms.append(
+                missed / (1 + missed) if is_data else ~responds & np.isfinite(self.trials.missed)
+            )
+        return np.transpose(terms).astype(float)
 
     def _experiment(self, model: Model, seed: int) -> TableExperiment:
         if not isinstance(model["policy"], Softmax):
@@ -126,12 +147,17 @@ def _target(trials: Trials, bins: list[_Bin], unit: np.ndarray, owners: np.ndarr
     slowest = float(np.nanmax(time, initial=0)) + 1e-6
     target = TrialsTarget(statistics, nothing, sizes, owners, nothing, trials, bins, unit, slowest)
     # The simulation is as noisy as the data. The ridge allows for statistics that nearly repeat.
-    covariance = 2 * np.atleast_2d(np.cov(target.by_trial(trials.action, time).T)) / len(unit)
+    terms = target.by_trial(trials.action, time, is_data=True)
+    covariance = 2 * np.atleast_2d(np.cov(terms[:, : len(bins)].T)) / len(unit)
     # A bin in which the data have no error might well have had a few.
     few = 2 / np.array([x.inside.sum() for x in bins])
     covariance += np.diag(0.05 * np.diag(covariance) + few**2)
+    if target.counts_misses:
+        share = terms[:, -1].mean()
+        covariance = block_diag(covariance, 2 * share * (1 - share) / len(unit))
+        statistics.loc[len(bins)] = "share of misses | deadline (s)", slowest
     whitening = np.linalg.inv(np.linalg.cholesky(covariance))
-    return replace(target, observed=target.by_unit(trials.action, time), whitening=whitening)
+    return replace(target, observed=target.by_unit(trials.action, time, True), whitening=whitening)
 
 
 def _times(trials: Trials) -> np.ndarray:
@@ -161,7 +187,7 @@ def _bins(trials: Trials, learner: Learner, learns: bool) -> Iterator[_Bin]:
         # What a quicker learner values more is chosen more by one.
         probes = {alpha: values_at(alpha) for alpha in _PROBING_ALPHAS}
         for (_, slow), (alpha, quick) in pairwise(probes.items()):
-            gain = (quick - slow) / spread_of_rewards(trials)
+            gain = (quick - slow) / trials.unit[:, None]
             gain -= gain.mean(-1, where=trials.offered, keepdims=True)
             yield _Bin(
                 "chosen action's gain in value | alpha", alpha, np.ones(len(gain), bool), gain

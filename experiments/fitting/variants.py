@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from pwrl._fields import check_instance, field_names
-from pwrl._settings import Settings
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.fitting.assumptions import filled_in, settings_for, spread_of_rewards
+from pwrl.experiments.fitting.assumptions import TableSettings, filled_in, settings_for
 from pwrl.experiments.fitting.blocks import learn_all
 from pwrl.experiments.fitting.choices import HABIT, own_ranges
 from pwrl.experiments.fitting.likelihood import Model
@@ -23,7 +22,7 @@ FREEABLE = ("alpha_unrewarded", "q0", "v0", "stickiness", "persistence")
 _MODIFIERS = ("tied", "separate-rates", "q0", "v0", "stickiness", "persistence")
 # The one leaves the values' range, and the other has no alpha.
 _UNFITTABLE = ("online-em", "bayesian-q")
-_STRONGEST_BETA = 50.0  # for rewards of 0 and 1
+_STRONGEST_BETA = 50.0
 
 Learners = str | Learner | Sequence[str | Learner] | Mapping[str, str | Learner]
 
@@ -31,7 +30,7 @@ Learners = str | Learner | Sequence[str | Learner] | Mapping[str, str | Learner]
 @dataclass(frozen=True)
 class Variant:
     learner: Learner
-    settings: Settings
+    settings: TableSettings
     ranges: Ranges
 
     @property
@@ -63,13 +62,14 @@ def make_variants(
         learner, own = (
             _from_text(given, template) if isinstance(given, str) else _from_value(given, template)
         )
-        settings, freed = settings_for(learner, trials), {*free, *own}
-        if (learner.v0 is None or "v0" in freed) and _heeds_v0(settings, freed, trials):
+        freed = {*free, *own}
+        learner, wants_v0 = filled_in(learner, trials, freed), learner.v0 is None or "v0" in freed
+        freed.discard("v0")
+        if wants_v0 and _heeds_v0(settings_for(learner, trials, freed), freed, trials):
             freed.add("v0")
-        else:
-            freed.discard("v0")
+        settings = settings_for(learner, trials, freed)
         ranges = _ranges(settings, freed, trials)
-        variants[str(name)] = Variant(filled_in(learner, trials), settings, ranges)
+        variants[str(name)] = Variant(learner, settings, ranges)
     return variants
 
 
@@ -94,27 +94,27 @@ def _from_value(learner: Learner, template: Learner) -> tuple[Learner, list[str]
     return replace(base, **own), [] if learner.alpha_unrewarded is None else ["alpha_unrewarded"]
 
 
-def _heeds_v0(settings: Settings, free: set[str], trials: Trials) -> bool:
+def _heeds_v0(settings: TableSettings, free: set[str], trials: Trials) -> bool:
     """Whether the noise that a learner assumes bears on its choices, as PWRL's does."""
     if "persistence" in free:
         settings = replace(settings, persistence=0.5)
     one, other = (
-        learn_all(trials, replace(settings, v0=factor * settings.v0), {})["value"]
+        learn_all(trials, replace(settings, v0=factor * settings.v0), {})["worth"]
         for factor in (1, 0.3)
     )
-    return bool(np.abs(one - other).max() > 1e-9 * spread_of_rewards(trials))
+    return bool(np.abs(one - other).max() > 1e-9)
 
 
-def _ranges(settings: Settings, free: set[str], trials: Trials) -> Ranges:
+def _ranges(settings: TableSettings, free: set[str], trials: Trials) -> Ranges:
     if "q0" in free and settings.tied:
         raise InputError("Tied values start at the rewards' midpoint, so q0 cannot be free too.")
     if "persistence" in free and len(trials.states) < 2:
         raise InputError("With one state there is no belief to persist. Leave `persistence` out.")
-    spread, (low, high) = spread_of_rewards(trials), settings.value_range
-    variance = (spread / 2) ** 2
+    # All are on the scale of 0 to 1, on which the rewards have a variance of a quarter.
+    variance = 0.25
     optional = {
         "alpha_unrewarded": _RATE,
-        "q0": Range(low, high if high > low else high + spread),
+        "q0": Range(0.0, 1.0) if settings.reward_model == "bernoulli" else Range(-1.0, 2.0),
         # The rewards' variance is the noise and the differences between the means together.
         "v0": Range(variance / 50, 4 * variance, usual=variance / 2, is_logarithmic=True),
         "persistence": Range(0.0, 1.0),
@@ -123,5 +123,5 @@ def _ranges(settings: Settings, free: set[str], trials: Trials) -> Ranges:
     ranges |= {name: Range(*x[1:]) for name, x in RULES[settings.rule].parameters.items()}
     if "stickiness" in free:
         ranges["stickiness"] = HABIT
-    beta = Range(0.0, _STRONGEST_BETA / spread, usual=_STRONGEST_BETA / spread / 10)
+    beta = Range(0.0, _STRONGEST_BETA, usual=_STRONGEST_BETA / 10)
     return ranges | own_ranges(trials, beta=beta)

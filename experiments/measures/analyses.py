@@ -34,15 +34,16 @@ def analyse(result: xr.Dataset | Tables, name: str, **options: Any) -> xr.Datase
         options: For "aligned", `populations`, `on` (a phase, "response" or "signal"), `window`
             (ms), `by` and `channel`; "tuning" also takes `x`. For "spectrum", `populations`,
             `phase` and `band` (Hz). For "learning", `variable`, `bins` and `by`. For "stopping", a
-            table's columns `rt`, `stop_delay`, `stop` and `subject`. For the others `x` and `by`,
-            and for a sweep also `variable`. `x`, `by` and `variable` name variables of the result,
-            and the first two can also be "rewarded", "confidence", "stopping" or "half".
+            table's `columns`, or just its `rt`, `stop_delay`, `stop` and `subject`. For the others
+            `x` and `by`, and for a sweep also `variable`. `x`, `by` and `variable` name variables
+            of the result, and the first two can also be "rewarded", "confidence", "stopping" or
+            "half".
     """
     summaries, axes = analyse_points(result, name, options), open_axes(result)
     if () in summaries:
         return summaries[()]
     first = next(iter(summaries.values()))
-    failed = xr.full_like(first, np.nan, float)
+    failed = first.map(lambda x: xr.full_like(x, "") if x.dtype.kind == "U" else x * np.nan)
     return on_grid([summaries.get(x, failed) for x in product(*axes.values())], axes)
 
 

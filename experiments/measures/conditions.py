@@ -12,13 +12,26 @@ from pwrl.experiments.measures.statistics import mean_with_margin
 _MOST_LEVELS = 12
 # Ways to split trials that follow from a result's variables
 _CONDITIONS: dict[str | None, Callable[[xr.Dataset], xr.DataArray]] = {
-    "rewarded": lambda x: (find_variable(x, "reward") > 0) & (x.get("feedback", 1) == 1),
+    "rewarded": lambda x: _is_rewarded(x),
     "confidence": lambda x: find_variable(x, "prior").max("state"),
     "stopping": lambda x: xr.where(
         find_variable(x, "stop"), xr.where(x["choice"] < 0, "stopped", "failed"), "go"
     ),
     "half": lambda x: xr.where(x["trial"] < x["trial"].median(), "early", "late"),
 }
+
+
+def _is_rewarded(result: xr.Dataset) -> xr.DataArray:
+    """Whether the higher of two outcomes was shown, or else a reward above 0."""
+    is_shown = (result.get("feedback", 1) == 1) & (result.get("choice", 0) >= 0)
+    reward = find_variable(result, "reward").where(is_shown)
+    outcomes = np.unique(reward.to_numpy()[reward.notnull()])
+    if len(outcomes) > 2 and (outcomes[0] > 0 or outcomes[-1] <= 0):
+        raise InputError(
+            f"The rewards range from {outcomes[0]:.3g} to {outcomes[-1]:.3g}, so 0 does not divide "
+            "them. Give by='reward', which bins them."
+        )
+    return reward > (outcomes[0] if len(outcomes) == 2 else 0)
 
 
 def find_variable(result: xr.Dataset, name: str) -> xr.DataArray:

@@ -15,6 +15,8 @@ from pwrl.experiments.measures.conditions import curves, into_levels, per_trial
 from pwrl.experiments.measures.statistics import mean_with_margin
 from pwrl.experiments.running.timeline import of_recorded_trials, phases, time_of
 
+_RESPONSE = 200.0  # ms that a response lasts, and within which it begins
+
 Names = Sequence[str] | str | None
 
 
@@ -85,7 +87,7 @@ def tuning(
     x: str = "reward",
     populations: Names = None,
     on: str = "reward",
-    window: tuple[float, float] = (0, 200),
+    window: tuple[float, float] | None = None,
     by: str | None = None,
     channel: int | str = "own",
 ) -> xr.Dataset:
@@ -93,10 +95,28 @@ def tuning(
     (name, *others), result = recorded(result, populations), _selected(result)
     if others:
         raise InputError(f"A tuning curve is of one population. Give populations={name!r}.")
+    window = _where_it_responds(result, name, on, channel) if window is None else window
     rate = round_event(result, name, on, window, channel)
     trials = result.sel(trial=result["recorded_trial"].to_numpy())
-    labels = (x.replace("_", " "), f"{name} after the {on} ({rate.attrs['units']})")
+    labels = (
+        x.replace("_", " "),
+        f"{name}, {window[0]:g}–{window[1]:g} ms after the {on} ({rate.attrs['units']})",
+    )
     return curves(trials, rate.mean("time"), into_levels(per_trial(trials, x).data), by, labels)
+
+
+def _where_it_responds(result: xr.Dataset, name: str, on: str, channel: Any) -> tuple[float, float]:
+    """Of the 200 ms from the event and from each later phase, those in which trials differ most.
+
+    That does not look at the variable to which the rate is then related.
+    """
+    lags = [float((start - time_of(result, on)).median()) for start, _ in phases(result).values()]
+    windows = [(x, x + _RESPONSE) for x in sorted({0, *(x for x in lags if 0 < x <= _RESPONSE)})]
+
+    def spread(window: tuple[float, float]) -> float:
+        return float(round_event(result, name, on, window, channel).mean("time").std())
+
+    return max(windows, key=spread)
 
 
 def round_event(

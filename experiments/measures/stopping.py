@@ -1,13 +1,28 @@
-"""The inhibition function, and the time that stopping takes."""
+"""The inhibition function, and the stop-signal reaction time (SSRT).
+
+The estimate follows the consensus of Verbruggen et al. (2019).
+"""
+
+import logging
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy
 import xarray as xr
 
+from pwrl._fields import check_instance
 from pwrl.errors import InputError
 from pwrl.experiments.measures.conditions import curves, into_levels
+from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.files import Tables
 from pwrl.experiments.tables.stops import read_stops
+
+_ENOUGH = 50  # stop trials of a subject
+_SHARES = (0.25, 0.75)  # of failed stops, between which an SSRT is estimated
+
+_log = logging.getLogger("pwrl")
 
 
 def stopping(
@@ -15,11 +30,15 @@ def stopping(
     rt: str | None = None,
     stop_delay: str | None = None,
     stop: str | None = None,
-    subject: str | None = None,
+    subject: Any = None,
+    columns: Columns = Columns(),
 ) -> xr.Dataset:
-    """The options name a table's columns."""
+    """The other options name a table's columns, as the fields of `columns` do."""
     if not isinstance(result, xr.Dataset):
-        result = read_stops(result, rt=rt, stop_delay=stop_delay, stop=stop, subject=subject)
+        check_instance("columns", columns, Columns, "a pwrl.Columns")
+        named = {"rt": rt, "stop_delay": stop_delay, "stop": stop, "subject": subject}
+        columns = replace(columns, **{role: x for role, x in named.items() if x is not None})
+        result = read_stops(result, columns)
     if "stop" not in result or not (result["stop"] == 1).any():
         raise InputError("This result has no stop trials. Simulate a StopSignal that has some.")
     is_stop, is_go, time = result["stop"] == 1, result["stop"] == 0, result["reaction_time"]
@@ -27,19 +46,19 @@ def stopping(
     subjects = xr.Dataset(
         {
             "go_time": time.where(is_go).mean("trial"),
+            "omitted_share": time.isnull().where(is_go).mean("trial"),
             "failed_time": time.where(is_stop).mean("trial"),
             "failed_share": responds.mean("trial"),
             "mean_delay": delay.mean("trial"),
+            "n_stops": is_stop.sum("trial"),
         }
     )
-    # By the integration method, a go trial without a response counts as the slowest.
-    go_times = time.fillna(time.where(is_go).max("trial")).where(is_go)
-    arrays = (x.to_numpy() for x in (go_times, delay, subjects["failed_share"]))
-    subjects["stopping_time"] = ("subject", list(map(_stopping_time, *arrays)))
-    label = "stop-signal delay (ms)"
+    subjects.update(
+        _ssrt(subjects, time.fillna(time.where(is_go).max("trial")).where(is_go), responds, delay)
+    )
     if _is_tracked(delay):
-        delay, label = delay - subjects["mean_delay"], "delay less the subject's mean (ms)"
-    labels = (label, "share of stop trials with a response")
+        delay = delay - subjects["mean_delay"] + subjects["mean_delay"].mean()
+    labels = ("stop-signal delay (ms)", "share of stop trials with a response")
     inhibition = curves(result, responds, into_levels(delay.to_numpy()), None, labels)
     return inhibition.assign(subjects)
 
@@ -47,16 +66,46 @@ def stopping(
 def _is_tracked(delay: xr.DataArray) -> bool:
     """Whether subjects had delays of their own, as under a staircase.
 
-    Poor stoppers then have the short delays, which would bend a function of the delay itself.
+    Poor stoppers then have the short delays, which would bend a function of the delay itself. So
+    each subject's are moved to the group's mean.
     """
     own = [x[~np.isnan(x)] for x in delay.to_numpy() if (~np.isnan(x)).sum() > 1]
     return len(own) > 1 and float(delay.std()) > 0 and scipy.stats.kruskal(*own).pvalue < 0.001
 
 
-def _stopping_time(go_times: np.ndarray, delays: np.ndarray, failed_share: float) -> float:
-    """The time after the signal within which that share of go responses would have come.
+def _ssrt(subjects: xr.Dataset, *by_trial: xr.DataArray) -> dict[str, Any]:
+    """From the go times, in which an omission counts as the slowest, and the stop trials."""
+    share, (fewest, most) = subjects["failed_share"], _SHARES
+    reasons = {
+        "no stop trial": subjects["n_stops"] == 0,
+        "no go response": subjects["go_time"].isnull(),
+        f"under {fewest:.0%} of stops fail": share < fewest,
+        f"over {most:.0%} of stops fail": share > most,
+        "failed stops are slower than go responses": subjects["failed_time"] > subjects["go_time"],
+    }
+    reason = np.select(list(reasons.values()), list(reasons), "")
+    rows = zip(reason, *(x.to_numpy() for x in by_trial), strict=True)
+    times = np.array([np.nan if lacking else _integrated(*own) for lacking, *own in rows])
+    reason = np.where(np.isnan(times) & (reason == ""), "no delay at which only some fail", reason)
+    if n_lacking := np.count_nonzero(reason):
+        _log.warning(f"{n_lacking} of {len(times)} subject(s) have no SSRT. See `reason`.")
+    if n_short := int((subjects["n_stops"] < _ENOUGH).sum()):
+        _log.info(f"{n_short} subject(s) have under {_ENOUGH} stop trials, which an SSRT needs.")
+    return {"stopping_time": ("subject", times), "reason": ("subject", reason)}
 
-    It is NaN for a subject who always or never stopped, as the race then sets only a bound.
+
+def _integrated(go_times: np.ndarray, responds: np.ndarray, delays: np.ndarray) -> float:
+    """The nth go time less the mean delay, as STOP-IT computes it.
+
+    That needs delays near one another, as a staircase gives them. A few fixed ones that lie further
+    apart than the go times do each give an estimate of their own, and those are averaged.
     """
-    lags = np.subtract.outer(go_times[~np.isnan(go_times)], delays[~np.isnan(delays)])
-    return np.quantile(lags, failed_share) if lags.size and 0 < failed_share < 1 else np.nan
+    stops = pd.DataFrame({"responds": responds, "delay": delays}).dropna()
+    means, delay = stops.mean().to_frame().T, stops["delay"]
+    is_fixed = (
+        1 < delay.nunique() <= len(delay) / 5 and abs(delay.autocorr()) < 3 / len(delay) ** 0.5
+    )
+    if is_fixed and delay.std() > np.nanstd(go_times):
+        means = stops.groupby("delay", as_index=False).mean().query("0.1 < responds < 0.9")
+    nth = np.nanquantile(go_times, means["responds"], method="weibull") if len(means) else []
+    return (nth - means["delay"]).mean()

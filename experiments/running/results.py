@@ -108,16 +108,18 @@ def load(path: PathLike) -> xr.Dataset:
 
 
 def _with_what_it_assumed(fits: xr.Dataset) -> xr.Dataset:
-    """Up to format 3, a fit did not store the defaults that it took, nor format 1 its learners."""
+    """An earlier fit had one scale for all rewards, and perhaps defaults that it did not store."""
     options = json.loads(fits.attrs["parameters"])
-    if "outcomes" in options:
+    if "scales" in options:
         return fits
     variants = options.setdefault("variants", {})
-    for name in fits["learner"].to_numpy().ravel():
+    for name in () if "outcomes" in options else fits["learner"].to_numpy().ravel():
         table = variants.get(name, options["learner"] | {"rule": name})
         model = table.get("reward_model") or "normal"
         q0 = {"bernoulli": 0.5, "exponential": 1.0, "poisson": 1.0}.get(model, 0.0)
         given = {field: value for field, value in table.items() if value is not None}
         variants[name] = {"reward_model": model, "q0": q0, "v0": 1.0} | given
+    scale = [*(options.get("outcomes") or (0.0, 1.0)), True]
+    options["scales"] = dict.fromkeys(fits["subject"].to_numpy().ravel().tolist(), scale)
     fitted = fits.attrs.get("fitted", "alpha, alpha_unrewarded, beta")
-    return fits.assign_attrs(parameters=json.dumps(options | {"outcomes": None}), fitted=fitted)
+    return fits.assign_attrs(parameters=json.dumps(options), fitted=fitted)

@@ -85,7 +85,12 @@ def _pathways() -> Iterator[Finding]:
         )
     people = partial(Finding, unit="ms", source="Poldrack et al. 2016", species="human")
     for name, read, span, kind in (
-        ("the time to stop", lambda x: x["stopping_time"], around(224, 2 * 6.2), "fitted"),
+        (
+            "the time to stop",
+            lambda x: x["stopping_time"].dropna("subject"),
+            around(224, 2 * 6.2),
+            "fitted",
+        ),
         (
             "failed stops are quick",
             lambda x: x["go_time"] - x["failed_time"],

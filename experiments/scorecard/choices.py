@@ -122,7 +122,7 @@ def stop_signal(lab: Lab, cancelling: float = 1) -> xr.Dataset:
     if not isinstance(circuit, PhysiologicalCircuit):
         raise InputError("needs a circuit that a signal can stop")
     result = lab.run(
-        StopSignal(),
+        StopSignal(trials=128),
         circuit=replace(circuit, non_decision=_GO_NON_DECISION),
         policy=Softmax(_GO_BETA),
         interventions=[Scale("arkypallidal->striatum", cancelling)],
@@ -131,4 +131,4 @@ def stop_signal(lab: Lab, cancelling: float = 1) -> xr.Dataset:
     after_stop, after_go = (
         go_times.where(result["stop"].shift(trial=1) == x).mean("trial") for x in (1, 0)
     )
-    return stopping(result).assign(slowing=after_stop - after_go)
+    return stopping(result).drop_vars("reason").assign(slowing=after_stop - after_go)

@@ -22,7 +22,7 @@ from pwrl.experiments.studies import decisions, disease, dopamine, perturbations
 from pwrl.experiments.studies import larsen_learning as learning
 from pwrl.experiments.studies import larsen_mechanism as mechanism
 from pwrl.experiments.studies.bench import Bench
-from pwrl.experiments.tables.files import read_sheet
+from pwrl.experiments.tables.selection import select_rows
 
 
 class Study(NamedTuple):
@@ -119,7 +119,7 @@ class Gallery:
 
 
 def read_monkeys(path: Path) -> xr.Dataset:
-    sheet = read_sheet(path, ["coh"])
+    sheet = select_rows(path, pwrl.Columns(), ["that name", "coh"])
     sheet.settle_decimal(["coh", "rt"], None)
     trials = {"accuracy": sheet.numbers("correct"), "time": 1000 * sheet.numbers("rt")}
     means = pd.DataFrame(trials).groupby(sheet.numbers("coh")).mean()

@@ -1,6 +1,9 @@
 """What the columns of a user's table mean."""
 
-from collections.abc import Mapping, Sequence
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -9,7 +12,9 @@ from pwrl._fields import (
     Checked,
     about,
     check,
+    check_number,
     declare,
+    field_names,
     flag,
     instance,
     number,
@@ -17,15 +22,26 @@ from pwrl._fields import (
     several,
     text,
 )
-from pwrl.errors import InputError
+from pwrl.errors import IN_PYTHON, InputError
 from pwrl.experiments.tables.derive import Formula
 from pwrl.experiments.tables.sheet import label, plain
 
+SLOWEST = 30.0  # s; a deadline or a median time beyond this is surely in ms
 _LABEL = (str, Real)
 
 
 def _one_or_more(label: str, value: Any) -> Any:
     return value if isinstance(value, str) else check(several, label, value)
+
+
+def _column_or_seconds(label: str, value: Any) -> Any:
+    if isinstance(value, str) or value == math.inf:
+        return value
+    if check_number(label, value, above=0) > SLOWEST:
+        raise InputError(
+            f"A deadline of {value:g} looks like milliseconds. Give it in s, as {value / 1000:g}."
+        )
+    return float(value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,13 +69,18 @@ class Columns(Checked):
         instance(None, _LABEL, "a label"),
         "the action that is taken by withholding a response. An empty action is read as this one",
     )
-    deadline: float | None = about(
-        number(None, above=0),
-        "the time that was allowed for a response. None tells from the times whether there was one",
+    deadline: str | float | None = about(
+        declare(None, _column_or_seconds),
+        "the time that was allowed for a response, as a column, a number, or inf if there was "
+        "no limit. None takes each subject's slowest time",
         "s",
     )
     delay: str | None = about(
         text(None), "the column with the time from response to outcome, for a circuit", "ms"
+    )
+    stop: str | None = about(text(None), "the column that tells stop trials from go trials")
+    stop_delay: str | None = about(
+        text(None), "the column with the time from the stimulus to the stop signal", "s or ms"
     )
     offered: Sequence[str] | None = about(
         several(None),
@@ -137,3 +158,17 @@ def missing_codes(columns: Columns, name: str) -> list[str]:
         elif plain(owner) == plain(name):
             codes.append(label(code))
     return codes
+
+
+@contextmanager
+def with_python_remedies() -> Iterator[None]:
+    """Errors name the command line's options. This adds what those are called in Python."""
+    try:
+        yield
+    except InputError as error:
+        options = (x.replace("-", "_") for x in re.findall(r"--([a-z-]+)", str(error)))
+        names = [x for x in dict.fromkeys(options) if x in field_names(Columns)]
+        if names and IN_PYTHON not in str(error):
+            given = ", ".join(f"{name}=..." for name in names)
+            error.args = (f"{error}{IN_PYTHON}give columns=pwrl.Columns({given}).",)
+        raise

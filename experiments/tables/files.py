@@ -43,7 +43,10 @@ Row = tuple[int, Sequence[str]]  # a line's number, and its cells
 
 
 def read_sheet(table: Tables, landmarks: Sequence[str]) -> Sheet:
-    """Read a table, or several, whose header is the first line with one of the `landmarks`."""
+    """Read a table, or several, whose header is the first line with one of the `landmarks`.
+
+    The first of those is no name, but the option that gives the second.
+    """
     if isinstance(table, pd.DataFrame):
         return _tidy(_from_frame(table))
     paths: list[Any] = list(table) if isinstance(table, list | tuple) and table else [table]
@@ -117,6 +120,8 @@ def _tidy(sheet: Sheet) -> Sheet:
 
 def _read_file(path: Path, landmarks: Sequence[str]) -> Sheet:
     suffix = path.suffix.lower()
+    if suffix in (".gz", ".bz2", ".xz", ".zip", ".zst", ".7z"):
+        raise InputError(f"{path} is compressed. Unpack it, and give the table that is inside.")
     if suffix == ".parquet":
         with _through_pandas(path):
             # Otherwise one empty cell turns a column of long integers into rounded floats.
@@ -291,9 +296,9 @@ def _find_header(lines: list[list[list[str]]], landmarks: Sequence[str]) -> tupl
         if len(fields) == 1 and plain(fields[0]) in wanted:
             return line, 1
     raise InputError(
-        f"No header with the column {landmarks[0]!r} is in the first {_HEADER_WITHIN} lines "
+        f"No header with the column {landmarks[1]!r} is in the first {_HEADER_WITHIN} lines "
         f"(found: {', '.join(widest)[:600] or 'nothing'}). Add it, or name the column that "
-        "stands for it, as with --reward."
+        f"stands for it with {landmarks[0]}."
     )
 
 

@@ -51,6 +51,14 @@ def report(trials: Trials, roles: dict[str, list[str]]) -> None:
         _log.info(
             f"Those are {people:,} individual(s), each counted once for each of their groups."
         )
+    if n_missed := len(trials.selected.cells) - len(trials.row):
+        _log.warning(f"{n_missed:,} trial(s) without a response are left out of learning.")
+    sizes = np.bincount(trials.subject)
+    for subject in np.flatnonzero(sizes <= min(np.median(sizes) / 10, 3)):
+        _log.warning(
+            f"Subject {trials.subjects[subject]!r} has only {sizes[subject]} trial(s), and most "
+            f"have {np.median(sizes):.0f}. If the name is mistyped, correct it."
+        )
     if unnamed := [f"--{role}" for role, column in roles.items() if not column]:
         _log.info(f"No column was given for {', '.join(unnamed)}, so rows are not split by it.")
     by_subject = pd.Series(trials.block).groupby(trials.subject)

@@ -10,7 +10,9 @@ from pwrl.experiments.tables.labels import groups
 from pwrl.experiments.tables.sheet import Sheet, plain
 
 _WHO = "subject|subj|sub|participant|ppt|person|patient|worker|user|animal|mouse|rat|monkey"
-_HEADER = rf"(?:{_WHO})s?[._ -]?(?:id|idx|no|nr|num|number|code|name)?|id|[ps]id|prolific_pid|name"
+_HEADER = (
+    rf"(?:{_WHO})s?[._ -]?(?:id|idx|no|nr|num|number|code|name)?|idx?|[ps]id|prolific_pid|name"
+)
 _LABEL = rf"(?:{_WHO}|p|s|pp|vp)[._ -]?\d+"
 _COUNTER = r"trial[._]?(?:n|no|nr|num|number|index)?"
 

@@ -1,42 +1,52 @@
-"""A prior from a signed stimulus: the belief of an ideal observer, averaged over what it saw.
+"""The beliefs that an ideal observer may have had of a signed stimulus, and their chances.
 
 The observer sees the stimulus plus normal noise, and knows that stimuli are uniform within a
 range either side of zero. A report tells on which side of zero the observation fell.
 """
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
+# Quantiles of the observation on one side of zero, and their weights. They are Gauss's nodes,
+# drawn toward the ends, where the normal quantile is steep. A mean belief is right within 3e-4.
+_NODES, _GAUSS = np.polynomial.legendre.leggauss(6)
+_QUANTILES = (1 + np.sin(np.pi / 2 * _NODES)) / 2
+_WEIGHTS = np.cos(np.pi / 2 * _NODES) * _GAUSS / (np.cos(np.pi / 2 * _NODES) @ _GAUSS)
 NOISE_BOUNDS = (1e-3, 1e2)  # of a fitted noise, relative to the range of the stimuli
 
 
-def expected_belief(
-    stimulus: np.ndarray, noise: np.ndarray, reach: float, side: np.ndarray | None
-) -> np.ndarray:
-    """The probability of a negative and of a positive stimulus; `side` is -1 or 1."""
-    if side is None:
-        above = np.exp(log_ndtr(stimulus / noise))[:, None]
-        beliefs = [expected_belief(stimulus, noise, reach, np.array(sign)) for sign in (-1, 1)]
-        return (1 - above) * beliefs[0] + above * beliefs[1]
+def percepts_on(
+    side: np.ndarray | int, stimulus: np.ndarray, noise: np.ndarray, reach: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Beliefs in a negative and a positive stimulus, by (trial, percept, state), and their chances.
 
+    The observation fell on the given `side` of zero, which is -1 or 1.
+    """
     # In units of the noise, mirrored so that every observation is positive.
-    mean, edge = side * stimulus / noise, reach / noise
-    doubt, log_chance = np.zeros(len(stimulus)), log_ndtr(mean)
-    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
-        seen = mean - ndtri_exp(np.log((node + 1) / 2) + log_chance)
-        low, middle, high = (log_ndtr(bound - seen) for bound in (-edge, 0, edge))
-        doubt += weight / 2 * np.exp(middle - high) * np.expm1(low - middle) / np.expm1(low - high)
-    positive = np.where(side > 0, 1 - doubt, doubt)
-    return np.stack([np.where(side > 0, doubt, 1 - doubt), positive], axis=-1)
+    mean, edge = (side * stimulus / noise)[:, None], (reach / noise)[:, None]
+    seen = mean - ndtri_exp(np.log(_QUANTILES) + log_ndtr(mean))
+    low, middle, high = (log_ndtr(bound - seen) for bound in (-edge, 0, edge))
+    doubt = np.exp(middle - high) * np.expm1(low - middle) / np.expm1(low - high)
+    beliefs = np.stack([doubt, 1 - doubt], -1)
+    is_positive = np.reshape(side, (-1, 1, 1)) > 0
+    return np.where(is_positive, beliefs, beliefs[..., ::-1]), _WEIGHTS + 0 * doubt
+
+
+def any_percepts(
+    stimulus: np.ndarray, noise: np.ndarray, reach: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the negative side, and then those of the positive."""
+    (below, chances), (above, _) = (percepts_on(x, stimulus, noise, reach) for x in (-1, 1))
+    sides = [chances * ndtr(side * stimulus / noise)[:, None] for side in (-1, 1)]
+    return np.hstack([below, above]), np.hstack(sides)
 
 
 def fit_noise(
-    stimulus: np.ndarray, side: np.ndarray, subject: np.ndarray, reach: float
+    stimulus: np.ndarray, side: np.ndarray, subject: np.ndarray, reach: np.ndarray
 ) -> np.ndarray:
     """Each subject's noise, by probit regression of the reports on the stimuli."""
     signed = side * stimulus
-    low, high = np.log(np.outer(NOISE_BOUNDS, np.full(subject.max() + 1, reach)))
+    low, high = np.log(np.outer(NOISE_BOUNDS, reach))
     for _ in range(30):  # bisection on the slope of a log likelihood that has one peak
         middle = (low + high) / 2
         z = signed / np.exp(middle)[subject]

@@ -5,13 +5,14 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pwrl._fields import check_number
 from pwrl._protocol import MAX_STATES
 from pwrl.errors import InputError
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.labels import categories
-from pwrl.experiments.tables.perception import NOISE_BOUNDS, expected_belief, fit_noise
+from pwrl.experiments.tables.perception import NOISE_BOUNDS, any_percepts, fit_noise, percepts_on
 from pwrl.experiments.tables.sheet import Sheet, label, plain
 from pwrl.learners.theory import confusion
 
@@ -19,9 +20,17 @@ _log = logging.getLogger("pwrl")
 
 
 class Priors(NamedTuple):
+    """As in `Trials`. Those for the choice do not know the subject's report."""
+
     states: list[str]
     prior: np.ndarray
-    unreported: np.ndarray  # what it would be without the subject's report
+    choice_prior: np.ndarray
+    percepts: np.ndarray | None = None
+    chances: np.ndarray | None = None
+    choice_chances: np.ndarray | None = None
+
+    def given_the_report(self) -> "Priors":
+        return self._replace(choice_prior=self.prior, choice_chances=self.chances)
 
 
 def numeric_columns(sheet: Sheet, columns: Columns) -> list[str]:
@@ -98,14 +107,17 @@ def _prior_from_stimulus(
 ) -> Priors:
     assert columns.stimulus
     stimulus = sheet.numbers(columns.stimulus)
-    reach = columns.stimulus_range or np.abs(stimulus).max()
+    strongest = pd.Series(np.abs(stimulus)).groupby(subject).max().to_numpy()
+    reach = np.full(len(subjects), columns.stimulus_range or np.where(strongest, strongest, 1.0))
     if not stimulus.min() < 0 < stimulus.max() and not columns.stimulus_range:
         raise InputError(
             f"Column {columns.stimulus!r} does not hold both signs, so it may be unsigned. Sign "
             "it, or confirm it with --stimulus-range."
         )
     sheet.require(
-        np.abs(stimulus) <= reach, columns.stimulus, "is beyond --stimulus-range. Widen it."
+        np.abs(stimulus) <= reach[subject],
+        columns.stimulus,
+        "is beyond --stimulus-range. Widen it.",
     )
 
     side, states = None, [label(state) for state in columns.states or (0, 1)]
@@ -131,10 +143,15 @@ def _prior_from_stimulus(
             _log.warning(
                 f"Reports do not follow the stimulus, so priors are flat, for: {', '.join(lost)}."
             )
-    prior = expected_belief(stimulus, noise[subject], reach, side)
-    is_needed = side is not None and plain(columns.report) == plain(columns.action or "action")
-    return Priors(
-        states,
-        prior,
-        expected_belief(stimulus, noise[subject], reach, None) if is_needed else prior,
-    )
+    observer = stimulus, noise[subject], reach[subject]
+    if side is not None and plain(columns.report) != plain(columns.action or "action"):
+        percepts, chances = percepts_on(side, *observer)
+        unreported = chances
+    else:
+        percepts, unreported = any_percepts(*observer)
+        chances = unreported
+        if side is not None:
+            within = percepts_on(side, *observer)[1]
+            chances = np.hstack([within * (side == x)[:, None] for x in (-1, 1)])
+    prior, unaided = (np.einsum("tk,tks->ts", x, percepts) for x in (chances, unreported))
+    return Priors(states, prior, unaided, percepts, chances, unreported)

@@ -1,26 +1,24 @@
 """From a user's table, and what its columns mean, to checked trials."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
-from pwrl._fields import check_instance
 from pwrl.errors import InputError
 from pwrl.experiments.tables import notices
 from pwrl.experiments.tables.actions import Choices, read_choices, read_outcomes, reward_columns
-from pwrl.experiments.tables.columns import Columns, missing_codes
+from pwrl.experiments.tables.columns import Columns, missing_codes, with_python_remedies
 from pwrl.experiments.tables.derive import Formula
 from pwrl.experiments.tables.files import Tables
 from pwrl.experiments.tables.labels import groups
 from pwrl.experiments.tables.people import read_subjects, refuse_pooling
 from pwrl.experiments.tables.priors import numeric_columns, read_priors
-from pwrl.experiments.tables.selection import select_rows, with_a_response
+from pwrl.experiments.tables.selection import columns_named, select_rows, with_a_response
 from pwrl.experiments.tables.sheet import Sheet
-from pwrl.experiments.tables.times import read_delays, read_times
+from pwrl.experiments.tables.times import Times, read_delays, read_times
 from pwrl.experiments.tables.trials import Trials
 
 
+@with_python_remedies()
 def read_trials(
     table: Tables,
     columns: Columns,
@@ -32,19 +30,19 @@ def read_trials(
 
     If its times are explained `by_diffusion`, no trial may offer more than two.
     """
-    check_instance("columns", columns, Columns, "a pwrl.Columns")
-    formulas = list(map(Formula, columns.derive))
-    selected = select_rows(table, columns, formulas)
-    roles = {x: _names(selected, x, getattr(columns, x)) for x in ("subject", "block")}
+    rewards = columns.rewards or [columns.reward, "reward_1"]
+    selected = select_rows(table, columns, ["--reward", *rewards])
+    roles = {x: columns_named(selected, x, getattr(columns, x)) for x in ("subject", "block")}
     action = columns.action or ("action" if selected.has("action") else None)
     if action and columns.no_go is not None:
         is_withheld = selected.is_missing(action, codes=missing_codes(columns, action))
         cells = np.where(is_withheld, str(columns.no_go), selected.column(action))
         selected = selected.with_column(action, cells)
-    answered = with_a_response(selected, columns, action, formulas)
+    answered = with_a_response(selected, columns, action)
     sheet = selected.rows(answered)
     numeric = [*reward_columns(sheet, columns), *numeric_columns(sheet, columns)]
-    sheet.settle_decimal([*numeric, *filter(None, [columns.rt, columns.delay])], columns.decimal)
+    numeric += [x for x in (columns.rt, columns.deadline, columns.delay) if isinstance(x, str)]
+    sheet.settle_decimal(numeric, columns.decimal)
     selected.decimal = sheet.decimal
 
     subject, subjects, members = read_subjects(sheet, roles["subject"], columns.group)
@@ -52,7 +50,7 @@ def read_trials(
     block, pairs = pd.factorize(subject * len(blocks) + block)
     if columns.subject is None and not roles["subject"]:
         refuse_pooling(sheet, block, [*roles["block"], *filter(None, [action, columns.group])])
-    states, prior, unreported = read_priors(sheet, columns, subject, subjects)
+    priors = read_priors(sheet, columns, subject, subjects)
     choices = read_choices(sheet, columns, action, to_fit)
     outcomes = read_outcomes(sheet, columns, choices, reward_model)
     if to_fit and len(choices.actions) < 2:
@@ -62,57 +60,45 @@ def read_trials(
             "other action, give it a name with --no-go."
         )
     owners = [*roles["subject"], *filter(None, [columns.group])]
-    rt = deadline = late = None
+    blocks_of_rows = _of_every_row(selected, answered, [*owners, *roles["block"]], block)
+    n_missed = np.bincount(blocks_of_rows[~answered].dropna().astype(int), minlength=len(pairs))
+    times = Times()
     if to_fit and columns.rt:
-        n_missed = None
         if by_diffusion:
             _require_pairs(sheet, choices, str(action))
-            n_missed = _count_misses(selected, answered, owners, subject)
-        rt, deadline, late = read_times(sheet, columns, subject, n_missed, choices)
-    is_circular = to_fit and notices.reports_by_acting(sheet, columns, action)
-    number, block_size = _places(selected, answered, [*owners, *roles["block"]], block)
+        times = read_times(sheet, columns, choices, subject, block, n_missed)
+    if not (to_fit and notices.reports_by_acting(sheet, columns, action)):
+        priors = priors.given_the_report()
+    rows = blocks_of_rows.groupby(blocks_of_rows.fillna(-1))
     trials = Trials(
         selected=selected,
         columns=columns,
         row=np.flatnonzero(answered),
-        prior=prior,
-        choice_prior=unreported if is_circular else prior,
+        **priors._asdict(),
         offered=choices.offered,
         action=choices.action,
         no_go=choices.no_go,
-        rt=rt,
-        deadline=deadline,
-        late=late,
+        **times._asdict(),
         delay=read_delays(sheet, columns.delay) if columns.delay else None,
         reward=outcomes.reward,
         feedback=outcomes.feedback,
         forgone=outcomes.forgone,
         subject=subject,
         block=block,
-        number=number,
-        block_size=block_size,
+        number=rows.cumcount().to_numpy()[answered],
+        longest_block=int(blocks_of_rows.value_counts().max()),
+        n_missed=np.bincount(pairs // len(blocks), n_missed).astype(int),
         block_labels=np.array(blocks)[pairs % len(blocks)],
         subjects=subjects,
         members=members,
-        states=states,
         actions=choices.actions,
         label_columns=[*roles["subject"], *roles["block"]],
-        derived=[x.name for x in formulas],
+        derived=[Formula(x).name for x in columns.derive],
     )
     notices.report(trials, roles | {"action": [action] if action else []})
     if to_fit:
         notices.doubt_the_offer(trials, sheet)
     return trials
-
-
-def _names(sheet: Sheet, role: str, given: str | Sequence[str] | None) -> list[str]:
-    if given is None:
-        return [role] if sheet.has(role) else []
-    if not isinstance(given, str):
-        return list(given)
-    if not given:
-        return []
-    return [given] if sheet.has(given) else [name.strip() for name in given.split(",")]
 
 
 def _require_pairs(sheet: Sheet, choices: Choices, action: str) -> None:
@@ -134,20 +120,3 @@ def _of_every_row(
     labels = [np.zeros(len(answered)), *(selected.column(name).to_numpy() for name in names)]
     known = pd.Series(own, np.flatnonzero(answered)).reindex(range(len(answered)))
     return known.groupby(labels).transform("first")
-
-
-def _count_misses(
-    selected: Sheet, answered: np.ndarray, owners: list[str], subject: np.ndarray
-) -> np.ndarray:
-    """Each subject's rows without a response. `owners` are the columns that tell subjects apart."""
-    missed = _of_every_row(selected, answered, owners, subject)[~answered].dropna()
-    return np.bincount(missed.astype(int), minlength=subject.max() + 1)
-
-
-def _places(
-    selected: Sheet, answered: np.ndarray, names: list[str], block: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each trial's number in its block and the block's size, as the table's rows count them."""
-    blocks = _of_every_row(selected, answered, names, block).fillna(-1)
-    rows = blocks.groupby(blocks)
-    return rows.cumcount().to_numpy()[answered], rows.transform("size").to_numpy()[answered]

@@ -11,7 +11,9 @@ import pandas as pd
 from pwrl._fields import check_keys
 from pwrl._system import PathLike
 from pwrl.errors import InputError
-from pwrl.experiments.tables.files import read_sheet
+from pwrl.experiments.tables.columns import Columns, with_python_remedies
+from pwrl.experiments.tables.labels import groups
+from pwrl.experiments.tables.selection import columns_named, select_rows, with_a_response
 from pwrl.experiments.tables.sheet import RESPELT, Sheet, plain, respelt
 from pwrl.experiments.tables.times import read_delays
 
@@ -20,8 +22,17 @@ _NUMERIC = r"mean_\d+(_\d+)?|(prior|offered|reward)_\d+|rho|feedback|delay|rewar
 _NAMING = {"label": "labels", "block": "blocks", "subject": "subject"}
 
 
-def read_schedule(table: PathLike | pd.DataFrame, given: Sequence[str] = ()) -> dict[str, Any]:
-    sheet = read_sheet(table, ("mean_0", "mean_0_0", "reward", "reward_0"))
+@with_python_remedies()
+def read_schedule(
+    table: PathLike | pd.DataFrame, given: Sequence[str] = (), columns: Columns = Columns()
+) -> dict[str, Any]:
+    sheet = select_rows(table, columns, ("--derive", "mean_0", "mean_0_0", "reward", "reward_0"))
+    if columns.require:
+        sheet = sheet.rows(with_a_response(sheet, columns, None))
+    for role in ("subject", "block"):
+        if names := getattr(columns, role) and columns_named(sheet, role, getattr(columns, role)):
+            number, labels = groups(sheet, names)
+            sheet, given = sheet.with_column(role, np.array(labels)[number]), [*given, role]
     sheet.gap_remedy = "Fill it in, or delete its row."
     check_keys(dict.fromkeys(given), _AS_RUN, "the columns that can be given")
     stems = {name: re.sub(r"(_\d+)+$", "", plain(name)) for name in sheet.cells.columns}
@@ -33,7 +44,7 @@ def read_schedule(table: PathLike | pd.DataFrame, given: Sequence[str] = ()) -> 
             "A schedule needs the columns mean_0, mean_1, ... or mean_0_0, mean_0_1, ..., or "
             "reward."
         )
-    sheet.settle_decimal([x for x in read if re.fullmatch(_NUMERIC, plain(x))], None)
+    sheet.settle_decimal([x for x in read if re.fullmatch(_NUMERIC, plain(x))], columns.decimal)
     fields = {}
     for stem in filter(None, dict.fromkeys(stems[name] for name in read)):
         names = [plain(name) for name in read if stems[name] == stem]

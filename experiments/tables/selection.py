@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pwrl._fields import check_instance
 from pwrl.errors import InputError
 from pwrl.experiments.tables.columns import Columns, missing_codes
 from pwrl.experiments.tables.derive import Formula
@@ -18,10 +19,13 @@ from pwrl.experiments.tables.sheet import MISSING, SPACE, Sheet, label, plain
 _log = logging.getLogger("pwrl")
 
 
-def select_rows(table: Tables, columns: Columns, formulas: list[Formula]) -> Sheet:
+def select_rows(table: Tables, columns: Columns, landmarks: Sequence[str]) -> Sheet:
+    """Every table is read through this. Its `landmarks` are an option, and names in the header."""
+    check_instance("columns", columns, Columns, "a pwrl.Columns")
+    formulas = list(map(Formula, columns.derive))
     inputs = [name for formula in formulas for name in formula.columns]
     derived = {plain(formula.name) for formula in formulas}
-    whole = read_sheet(table, [*(columns.rewards or [columns.reward, "reward_1"]), *inputs])
+    whole = read_sheet(table, [*landmarks, *inputs])
     named = [*inputs, *np.ravel(columns.subject or ()), *np.ravel(columns.block or ())]
     if "file" in map(plain, named) and not whole.has("file") and whole.sources[0].name:
         whole = whole.with_file_names()
@@ -64,9 +68,18 @@ def _matching(sheet: Sheet, where: Mapping[str, object]) -> Sheet:
     return sheet
 
 
-def with_a_response(
-    sheet: Sheet, columns: Columns, action: str | None, formulas: list[Formula]
-) -> np.ndarray:
+def columns_named(sheet: Sheet, role: str, given: str | Sequence[str] | None) -> list[str]:
+    """Those that name the subject or the block."""
+    if given is None:
+        return [role] if sheet.has(role) else []
+    if not isinstance(given, str):
+        return list(given)
+    if not given:
+        return []
+    return [given] if sheet.has(given) else [name.strip() for name in given.split(",")]
+
+
+def with_a_response(sheet: Sheet, columns: Columns, action: str | None) -> np.ndarray:
     answered = np.ones(len(sheet.cells), bool)
     for code in columns.missing:
         if owner := str(code).rpartition("=")[0]:
@@ -80,7 +93,7 @@ def with_a_response(
         codes = {*missing_codes(columns, name)} - {*map(label, labels)}
         return sheet.is_missing(name, MISSING, list(codes))
 
-    for formula in formulas:
+    for formula in map(Formula, columns.derive):
         coded[plain(formula.name)] = np.any([~answered, *map(has_code, formula.own_columns)], 0)
     for name, option in {columns.report: "states", action: "actions"}.items():
         listed = getattr(columns, option) or ()
@@ -96,6 +109,4 @@ def with_a_response(
         answered &= ~(sheet.is_missing(name) | has_code(name))
     if not answered.any():
         raise InputError("The table has no trial with a response below its header.")
-    if not answered.all():
-        _log.warning(f"{(~answered).sum():,} trial(s) without a response are left out of learning.")
     return answered

@@ -62,9 +62,7 @@ class Sheet:
         if not found:
             error = unknown("column", name, self.cells.columns)
             if name == "reward":
-                raise InputError(
-                    f"{error} Name the outcome's with --reward, or Columns(reward=...)."
-                )
+                raise InputError(f"{error} Name the outcome's with --reward.")
             raise error
         if len(found) > 1:
             raise InputError(f"{len(found)} columns are named {name!r}. Rename all but one.")
@@ -227,13 +225,17 @@ def label(text: object) -> str:
     return re.sub(r"^([-+]?\d+)[.,]0+$", r"\1", name)
 
 
+_STRAY = " .,;:`"
 RESPELT = "may be an earlier one spelt otherwise. Spell them alike, or rename one."
 
 
 def respelt(labels: pd.Series) -> np.ndarray:
-    """Which labels differ from an earlier one only in letter case, spaces or zeros."""
+    """Which labels differ from an earlier one only in case, zeros or a stray mark at an end."""
     codes, texts = pd.factorize(labels)
-    return pd.Index([label(x).lstrip("0") for x in texts]).duplicated()[codes]
+    bare = [
+        label(x).rstrip(_STRAY).lstrip("0" + _STRAY.replace(".", "")) or label(x) for x in texts
+    ]
+    return pd.Index(bare).duplicated()[codes]
 
 
 def with_numbers(text: pd.DataFrame, labels: Collection[str]) -> pd.DataFrame:

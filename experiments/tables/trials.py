@@ -11,9 +11,10 @@ from scipy import sparse
 from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.sheet import Sheet
 
-_PLACES = ("row", "subject", "block", "number", "block_size")
-_GIVEN = (*_PLACES, "prior", "choice_prior", "offered", "delay")
-_BY_TRIAL = (*_GIVEN, "action", "rt", "deadline", "late", "reward", "feedback", "forgone")
+_PLACES = ("row", "subject", "block", "number", "window")
+_BELIEFS = ("prior", "choice_prior", "percepts", "chances", "choice_chances")
+_GIVEN = (*_PLACES, *_BELIEFS, "offered", "delay", "deadline", "scale", "usual_scale")
+_BY_TRIAL = (*_GIVEN, "action", "rt", "missed", "reward", "feedback", "forgone")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +26,16 @@ class Trials:
     row: np.ndarray  # each trial's place in `selected`
     prior: np.ndarray
     choice_prior: np.ndarray  # the same, unless that depends on the choice that it is to predict
+    percepts: np.ndarray | None  # the beliefs of which `prior` is the mean: (trial, percept, state)
+    chances: np.ndarray | None  # of each of those
+    choice_chances: np.ndarray | None
     offered: np.ndarray
     action: np.ndarray
     no_go: int | None  # the action that is no response, and so has no time
-    rt: np.ndarray | None
-    deadline: np.ndarray | None
-    late: np.ndarray | None  # the subject's late trials for each in time, if the table has them
+    rt: np.ndarray | None  # s; NaN where there is none, or there was nothing to choose
+    deadline: np.ndarray | None  # s; inf where there was none
+    window: np.ndarray | None  # a number for each subject's blocks of one deadline
+    missed: np.ndarray | None  # the window's misses for each timed response; NaN if not known
     delay: np.ndarray | None
     reward: np.ndarray
     feedback: np.ndarray
@@ -38,7 +43,8 @@ class Trials:
     subject: np.ndarray  # an index into `subjects`
     block: np.ndarray  # numbered through all subjects
     number: np.ndarray  # each trial's place in its block, in which missed trials count too
-    block_size: np.ndarray
+    longest_block: int  # in rows
+    n_missed: np.ndarray  # by subject
     block_labels: np.ndarray
     subjects: list[str]  # a person who is in several groups is a subject in each
     members: pd.DataFrame | None  # each subject's `person` and `group`
@@ -46,6 +52,10 @@ class Trials:
     actions: list[str]
     label_columns: list[str]
     derived: list[str]
+    # The lower and the higher outcome of the trial's block, and of most of its subject's blocks.
+    # `fitting.payoffs` sets them.
+    scale: Any = None
+    usual_scale: Any = None
 
     def only(self, kept: np.ndarray) -> Self:
         """Some whole blocks, by the indices of their trials."""
@@ -83,8 +93,33 @@ class Trials:
 
     @cached_property
     def slowest(self) -> np.ndarray:
-        """On each trial, the longest time of its subject."""
-        return pd.Series(self.rt).groupby(self.subject).transform("max").to_numpy()
+        """On each trial, the longest time of its window."""
+        return pd.Series(self.rt).groupby(self.window).transform("max").to_numpy()
+
+    def mean_of_window(self, by_trial: np.ndarray) -> np.ndarray:
+        """On each trial, the mean over the timed trials of its window, along the first axis."""
+        places, weights = self._windows
+        return (weights @ by_trial)[places]
+
+    @cached_property
+    def _windows(self) -> tuple[np.ndarray, Any]:
+        assert self.rt is not None
+        # A subject who is listed twice has two windows.
+        place = pd.MultiIndex.from_arrays([self.subject, self.window]).factorize()[0]
+        timed = np.flatnonzero(~np.isnan(self.rt))
+        weights = 1 / np.bincount(place[timed])[place[timed]]
+        return place, sparse.csr_array(
+            (weights, (place[timed], timed)), (place.max() + 1, len(place))
+        )
+
+    @property
+    def unit(self) -> np.ndarray:
+        """On each trial, the spread of its block's outcomes."""
+        return self.scale[:, 1] - self.scale[:, 0]
+
+    @property
+    def scale_of_subjects(self) -> np.ndarray:
+        return self.usual_scale[[x[0] for x in self.by_subject]]
 
     @cached_property
     def shown(self) -> np.ndarray:

@@ -16,9 +16,10 @@ from pwrl._protocol import MAX_DELAY, Arrays
 from pwrl._streams import Streams
 from pwrl._system import PathLike
 from pwrl.errors import InputError
+from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.schedules import read_schedule
 from pwrl.experiments.tasks.bandits import Drawn, cued_prior, pick_state, prior_given
-from pwrl.experiments.tasks.task import check_sums
+from pwrl.experiments.tasks.task import check_sums, refuse_seconds
 from pwrl.learners.rewards import REWARD_MODELS
 
 _PLAIN_FIELDS = ("rho", "delay", "feedback", "labels", "true_state", "blocks", "subject")
@@ -113,7 +114,12 @@ class Schedule(Drawn):
 
     @classmethod
     def from_table(
-        cls, table: PathLike | pd.DataFrame, *, given: Sequence[str] = (), **options: Any
+        cls,
+        table: PathLike | pd.DataFrame,
+        *,
+        given: Sequence[str] = (),
+        columns: Columns = Columns(),
+        **options: Any,
     ) -> Self:
         """Read a schedule that has a row for each trial.
 
@@ -124,9 +130,11 @@ class Schedule(Drawn):
                 actions count from 0.
             given: Which of `reward`, `true_state`, `block` and `subject` to read from a table that
                 has means. By default none is.
+            columns: Its `where`, `derive`, `require`, `missing`, `decimal`, `subject` and `block`
+                say which rows to use and what to make of them, as for a fit.
             options: Fields that the table lacks, such as `sd`.
         """
-        return cls(**read_schedule(table, given) | options)
+        return cls(**read_schedule(table, given, columns) | options)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -151,6 +159,7 @@ class Schedule(Drawn):
         return self._rows[np.mod(subjects, len(self._rows)), trials.start : trials.stop]
 
     def _delay_range(self) -> tuple[float, float]:
+        refuse_seconds("Schedule.delay", self.delay)
         return np.min(self.delay), np.max(self.delay)
 
     def _delays(self, random: Streams, subjects: range, trials: range) -> Arrays:

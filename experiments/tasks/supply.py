@@ -66,11 +66,6 @@ class Supply:
                 f"{label} must return a dict, without the names {', '.join(_CONDUCT)}. To change "
                 "what is paid, return `payoff`."
             )
-        if "delay" in given and not self._protocol.delay:
-            raise InputError(
-                f"{label} gave a delay, but the task has none. Give the task a range of delays, as "
-                "in delay=(0, 2000), or the attribute `longest_delay`."
-            )
         added = given.keys() - draws.keys()
         if self._last and (uneven := added ^ self._added):
             raise InputError(
@@ -106,6 +101,11 @@ class Supply:
             required.append("delay")
         if not isinstance(draws, dict) or not draws.keys() >= {*required}:
             raise InputError(f"{label} must return a dict with the arrays {', '.join(required)}.")
+        if "delay" in draws and not protocol.delay:
+            raise InputError(
+                f"{label} gave a delay, but the task has none. Give the task a range of delays, as "
+                "in delay=(0, 2000), or the attribute `longest_delay`."
+            )
         draws = dict(draws)
         for name in kinds.keys() & draws.keys():
             shape, draws[name] = (*lead, *kinds[name][0]), np.asarray(draws[name], kinds[name][1])

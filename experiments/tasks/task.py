@@ -11,6 +11,7 @@ from pwrl._protocol import MAX_DELAY, Arrays, Protocol
 from pwrl._settings import Settings
 from pwrl._streams import Streams
 from pwrl.errors import InputError
+from pwrl.experiments.tables.columns import SLOWEST
 from pwrl.learners.parameters import Learner, complete
 from pwrl.learners.policies import EpsilonGreedy, Policy
 
@@ -65,6 +66,7 @@ class Task(Checked):
         delay = None
         if (longest := getattr(self, "longest_delay", None)) is not None:
             delay = 0.0, check_number(self._label("longest_delay"), longest, 0, MAX_DELAY)
+            refuse_seconds(self._label("longest_delay"), longest)
         reacts = type(self).react is not Task.react
         if (no_go := getattr(self, "no_go", None)) is not None and not 0 <= no_go < n_actions > 1:
             raise InputError(
@@ -105,6 +107,7 @@ class WithDelay(Task):
                 f"{self._label('delay')} must be a number or (shortest, longest), not "
                 f"{self.delay}. For a delay on each trial, use a Schedule."
             )
+        refuse_seconds(self._label("delay"), ends)
         return ends[0], ends[-1]
 
     def _delays(self, random: Streams, subjects: range, trials: range) -> Arrays:
@@ -123,6 +126,14 @@ class BuiltInTask(WithDelay):
         "the action that is taken by withholding any response, and is paid and learned as any "
         "other. With None, a trial without a response has no action",
     )
+
+
+def refuse_seconds(label: str, times: Any, least: float = SLOWEST) -> None:
+    if 0 < (longest := np.max(times, initial=0)) < least:
+        raise InputError(
+            f"{label} looks like seconds, as it is at most {longest:g}. Give it in ms, as in "
+            f"{1000 * longest:g}."
+        )
 
 
 def protocol_of(task: Task) -> Protocol:

@@ -21,6 +21,7 @@ from pwrl.errors import InputError, unknown
 from pwrl.experiments.fitting.assumptions import filled_in
 from pwrl.experiments.fitting.free import Free, model_at, path_of
 from pwrl.experiments.fitting.moments import Estimate, Model, Target, estimate, planned_runs
+from pwrl.experiments.fitting.payoffs import with_scales
 from pwrl.experiments.fitting.simulated import Source, trials_of
 from pwrl.experiments.fitting.targets import of_trials
 from pwrl.experiments.measures.finding import Finding
@@ -151,6 +152,7 @@ def _targets(
     listed = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(x, Finding) or _is_row_name(x) for x in listed):
         trials = trials_of(data, columns, learner.reward_model, by_diffusion=False)
+        trials = with_scales(trials, pools_everyone=True)
         learner = filled_in(learner, trials)
         return of_trials(trials, learner, "learner" in sections), learner
     if sections - {"circuit"}:
@@ -197,7 +199,12 @@ def _statistics(targets: dict[str, Target], fitted: list[np.ndarray]) -> xr.Data
         for (group, x), own in zip(targets.items(), fitted, strict=True)
     ]
     table = pd.concat(tables, ignore_index=True).rename_axis("statistic")
-    return xr.Dataset({name: ("statistic", x.tolist()) for name, x in table.items()})
+    is_misses = table["panel"].str.startswith("share of misses")
+    lapses = ((table["observed"] - table["fitted"]) / (1 - table["fitted"]))[is_misses].clip(0)
+    table.loc[is_misses, "fitted"] += lapses * (1 - table["fitted"])
+    result = xr.Dataset({name: ("statistic", x.tolist()) for name, x in table.items()})
+    shares = lapses.set_axis(table["of_group"][is_misses]).reindex(targets, fill_value=0)
+    return result.assign(lapse_share=("group", shares.to_numpy())) if is_misses.any() else result
 
 
 def _doubts(free: Free, found: Estimate, result: xr.Dataset) -> Iterator[str]:

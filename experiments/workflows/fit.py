@@ -15,11 +15,12 @@ from pwrl._streams import MAX_SEED
 from pwrl._system import PathLike, count_workers
 from pwrl.errors import InputError
 from pwrl.experiments.fitting import estimates, scores
-from pwrl.experiments.fitting.assumptions import describe, two_outcomes
+from pwrl.experiments.fitting.assumptions import describe
 from pwrl.experiments.fitting.baselines import baselines
 from pwrl.experiments.fitting.blocks import learn_all
 from pwrl.experiments.fitting.differences import check_groups, membership
 from pwrl.experiments.fitting.likelihood import Model
+from pwrl.experiments.fitting.payoffs import with_scales
 from pwrl.experiments.fitting.recovery import Simulator, source_of_rewards
 from pwrl.experiments.fitting.simulated import Source, trials_of
 from pwrl.experiments.fitting.variants import Learners, Variant, make_variants
@@ -99,13 +100,13 @@ def fit(
         "seed": check_number("seed", seed, 0, MAX_SEED, whole=True),
     }
     template = Learner(reward_model=reward_model, q0=q0, v0=v0, tied=tied)
-    trials = trials_of(table, columns, reward_model)
+    trials = with_scales(trials_of(table, columns, reward_model), pools_everyone=shrink)
     free = [*method["free"], *["alpha_unrewarded"] * separate_rates]
     variants = make_variants(learners, template, free, trials)
     _check(trials, variants, shrink, recover)
     models = {name: x.model for name, x in variants.items()}
     folds = _folds(trials) if held_out else None
-    _log.info(assumed := _assumptions(variants))
+    _log.info(assumed := _assumptions(variants, trials))
 
     n_fits = len(models) * (1 + _FOLDS * held_out + len(models) * recover)
     cores = count_workers(workers)
@@ -125,7 +126,7 @@ def fit(
         result = scores.compare_models(_completed(result, trials, models, fits), models, select)
         used = {name: variant.learner for name, variant in variants.items()}
         options = {"learner": template, "columns": trials.columns, "variants": used} | method
-        stamp(result, "fit", to_table(options | {"outcomes": two_outcomes(trials)}), seed=seed)
+        stamp(result, "fit", to_table(options | {"scales": _scales(trials)}), seed=seed)
         result.attrs["assumed"] = assumed
         jobs.finish(result, "fit.nc")
     return result
@@ -157,7 +158,7 @@ def _completed(
 ) -> xr.Dataset:
     """With the groups, what each learner does on each trial, and the labels."""
     names = list(dict.fromkeys(name for model in models.values() for name in model.ranges))
-    names.sort(key=lambda name: name in ("beta", "bound", "non_decision"))
+    names.sort(key=lambda name: name in ("beta", "bound", "non_decision", "lapse_share"))
     if trials.members is not None:
         groups = [x.drop_dims("subject").reindex(parameter=names) for x in fits.values()]
         result.update(xr.concat(groups, "learner").transpose("parameter", "learner", ...))
@@ -170,7 +171,9 @@ def _completed(
         axes = ("learner", "row", "action" if name == "value" else "state")
         result[name] = axes[: values.ndim], values
     result["n_trials"] = ("subject", np.bincount(trials.subject))
-    if trials.rt is not None:
+    result["n_missed"] = ("subject", trials.n_missed)
+    if trials.rt is not None and trials.deadline is not None:
+        result["deadline"] = ("row", trials.spread(trials.deadline))
         result["n_times"] = ("subject", np.bincount(trials.subject, trials.rt > 0).astype(int))
     rows = trials.selected.cells.index.to_numpy()
     result = result.assign_coords(row=rows, state=trials.states, action=trials.actions)
@@ -191,18 +194,27 @@ def _check(trials: Trials, variants: Mapping[str, Variant], shrink: bool, recove
         raise InputError("Recovery draws rewards, so add the reward model with a quantile.")
 
 
-def _assumptions(variants: Mapping[str, Variant]) -> str:
+def _assumptions(variants: Mapping[str, Variant], trials: Trials) -> str:
     """What was taken from the rewards, in words."""
     by_assumption: dict[str, list[str]] = {}
     for name, variant in variants.items():
-        told = describe(variant.settings, "v0" in variant.ranges)
+        told = describe(variant.settings, trials, "v0" in variant.ranges)
         by_assumption.setdefault(told, []).append(name)
     lines = [f"Fitting {', '.join(names)} with {told}." for told, names in by_assumption.items()]
     beta = next(iter(variants.values())).ranges["beta"]
+    unit = np.median(trials.unit)
     lines.append(
-        f"Beta lies between 0 and {beta.high:.3g}; its prior's median is {beta.usual:.3g}."
+        f"For rewards that spread over {unit:.3g}, beta lies between 0 and {beta.high / unit:.3g}, "
+        f"and its prior's median is {beta.usual / unit:.3g}."
     )
     return "\n".join(lines)
+
+
+def _scales(trials: Trials) -> dict[str, list[Any]]:
+    """Each subject's usual scale of rewards, and whether all of their blocks have it."""
+    n_others = trials.total(1.0 * (trials.scale != trials.usual_scale).any(-1))
+    rows = zip(trials.subjects, trials.scale_of_subjects, n_others, strict=True)
+    return {name: [*scale, not n] for name, scale, n in rows}
 
 
 def _folds(trials: Trials) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Pass a user's trials through either engine."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,14 @@ from pwrl._system import PathLike, progress_bar
 from pwrl.circuit.interventions.base import Intervention
 from pwrl.circuit.models.base import BaseCircuit, is_exact
 from pwrl.circuit.models.ideal import Circuit
+from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError
 from pwrl.experiments.fitting.assumptions import describe, settings_for
 from pwrl.experiments.fitting.blocks import learn_all
+from pwrl.experiments.fitting.choices import HABITS
 from pwrl.experiments.fitting.fitted import Fitted
+from pwrl.experiments.fitting.payoffs import on_scale, with_scales
 from pwrl.experiments.fitting.replayer import through_circuit, time_courses
 from pwrl.experiments.fitting.simulated import Source, trials_of
 from pwrl.experiments.fitting.table_task import TableExperiment, TableTask
@@ -26,6 +29,7 @@ from pwrl.experiments.tables.columns import Columns
 from pwrl.experiments.tables.sheet import with_numbers
 from pwrl.experiments.tables.trials import Trials
 from pwrl.learners.parameters import Learner, as_learner
+from pwrl.learners.policies import Softmax
 
 _log = logging.getLogger("pwrl")
 
@@ -43,6 +47,7 @@ def replay(
     activity: Sequence[str] = (),
     choose: bool = False,
     beta: float | None = None,
+    policy: Softmax | None = None,
     record: Recording | None = None,
     workers: int | None = None,
     progress: bool = True,
@@ -63,6 +68,7 @@ def replay(
         choose: Whether the physiological circuit also makes each choice, which adds
             `predicted_action` and `predicted_rt` (s). It still learns from the table's action.
         beta: The inverse temperature of those choices, per unit of reward. None is the fitted one.
+        policy: A `Softmax` that gives that beta, as `pwrl.calibrated` does.
         record: A `Recording` of time courses to keep, whose `trials` count in the same way. The
             physiological circuit then chooses, and a trial has a race that ended as the subject's.
 
@@ -82,18 +88,26 @@ def replay(
         choose = not is_exact(circuit)
     if (activity or interventions) and engine != "circuit":
         raise InputError("Only the circuit has activity and interventions. Use that engine.")
+    if policy is not None:
+        check_instance("policy", policy, Softmax, "a pwrl.Softmax")
+        beta = beta or (policy.beta if choose else None)
     _check_choosing(choose, beta, engine == "circuit" and not is_exact(circuit), fits is not None)
 
     trials = table if isinstance(table, Trials) else read(table, learner, columns, fits, choose)
     fitted = None if fits is None else Fitted(fits, learner)
     learner = fitted.learner if fitted else as_learner(learner)
-    settings = settings_for(learner, trials, fitted.outcomes if fitted else None)
-    values = fitted.values(trials.subjects) if fitted else {}
-    _log.info(f"Replaying {settings.rule} with {describe(settings, 'v0' in values)}.")
+    trials = fitted.scaled(trials) if fitted else with_scales(trials)
+    found = fitted.values(trials.subjects) if fitted else {}
+    settings, values = (
+        settings_for(learner, trials, found),
+        on_scale(found, trials.scale_of_subjects),
+    )
+    _log.info(f"Replaying {settings.rule} with {describe(settings, trials, 'v0' in values)}.")
     if engine == "algorithm":
         with progress_bar(len(trials.reward), engine, "trial", progress) as bar:
             return _with_rows(table, trials, learn_all(trials, settings, values, bar.update))
-    task = TableTask(trials, settings, values, (beta or values["beta"]) if choose else None)
+    _require_all_followed(found, settings.parameters, circuit, choose)
+    task = TableTask(trials, settings, values, (beta or found["beta"]) if choose else None)
     experiment = TableExperiment(task, circuit=circuit, interventions=interventions, seed=seed)
     if record:
         return time_courses(experiment, record, progress)
@@ -127,6 +141,21 @@ def _check_choosing(choose: bool, beta: float | None, takes_time: bool, has_fits
         raise InputError("The circuit needs a beta to choose by. Give --beta or --fits.")
 
 
+def _require_all_followed(
+    fitted: Collection[str], of_rule: Collection[str], circuit: BaseCircuit, choose: bool
+) -> None:
+    """A lapse leaves no trial to replay, so `lapse_share` has no bearing."""
+    beyond = [*of_rule, *HABITS] if choose else list(of_rule)
+    if choose and not isinstance(circuit, PhysiologicalCircuit):
+        beyond += ["bound", "non_decision"]
+    if name := next((x for x in beyond if x in fitted), None):
+        remedy = "use the algorithm engine" if name in of_rule else "let it make no choices"
+        raise InputError(
+            f"The fit has {name!r}, which this circuit cannot follow. Fit a learner without that, "
+            f"or {remedy}."
+        )
+
+
 def _with_rows(table: Source, trials: Trials, results: Arrays) -> pd.DataFrame:
     """The results beside the selected rows. Trials that were read already keep their text."""
     added = {
@@ -144,7 +173,9 @@ def _with_rows(table: Source, trials: Trials, results: Arrays) -> pd.DataFrame:
         added = {name: x.to_numpy() for name, x in derived.items()} | added
         return beside(table.iloc[trials.selected.cells.index], added)
     text = trials.selected.tidied()
-    return beside(text if table is trials else with_numbers(text, trials.label_columns), added)
+    return beside(
+        text if isinstance(table, Trials) else with_numbers(text, trials.label_columns), added
+    )
 
 
 def beside(rows: pd.DataFrame, added: Arrays) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Settings:
-    """As `Learner`, with nothing left open. What a fit can free may be by subject."""
+    """As `Learner`, with nothing left open. What is `Any` may be by subject."""
 
     rule: str
     alpha: Any
@@ -16,7 +16,7 @@ class Settings:
     reward_model: str
     q0: np.ndarray  # (state, action)
     v0: Any
-    variance_floor: float
+    variance_floor: Any
     degrees: float
     tied: bool
     switch_threshold: float
@@ -25,7 +25,7 @@ class Settings:
     value_range: tuple[float, float]  # the lowest and highest value that is to be expected
     reward_unit: float  # what floors, ties and tolerances are relative to
     # Of Bernoulli rewards. Under any model, a reward that is not above the first counts as none.
-    outcomes: tuple[float, float] = (0.0, 1.0)
+    outcomes: Any = (0.0, 1.0)
 
     @property
     def persists(self) -> bool:

@@ -8,6 +8,9 @@ _SYNONYMS = {"gpi": "output", "snr": "output", "gpe": "gp", "max": "maximum", "m
 _MOST_LISTED = 40
 
 
+IN_PYTHON = " In Python, "  # begins the end of a message, which the command line leaves out
+
+
 class PwrlError(Exception):
     """Base of every error that the command line prints without a traceback."""
 

@@ -1,5 +1,7 @@
 """Fit a drawn study with the defaults, and measure the fit against the oracle and the truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logsumexp
@@ -7,7 +9,14 @@ from scipy.stats import norm
 
 import pwrl
 from calibration.oracle import NAMES, RULES, Surface
-from calibration.studies import draw_design, draw_groups, draw_people, simulate
+from calibration.studies import (
+    draw_awkward,
+    draw_awkward_groups,
+    draw_design,
+    draw_groups,
+    draw_people,
+    simulate,
+)
 
 CRITICAL = 1.96**2 / 2
 
@@ -23,7 +32,9 @@ def subjects(seed, n=12, n_points=1000, design=None, odd=0.45):
     design = design or draw_design(rng)
     table, truth = simulate(rng, design, draw_people(rng, design, n, odd))
     learners = {"own": design.learner, "plain": design.rule}
-    fits = fit(table, learners if design.learner != design.rule else {"own": design.rule})
+    learners = learners if design.learner != design.rule else {"own": design.rule}
+    # The oracle scores every time, as a fit does that is told of no limit.
+    fits = fit(table, learners, deadline=np.inf if design.extra == "times" else None)
     free, rows = [name for name in NAMES if name in fits], []
     for subject in range(n):
         own = fits.isel(subject=subject).sel(learner="own")
@@ -101,4 +112,58 @@ def groups(seed, difference):
         "low": low,
         "high": high,
         "found": low * high > 0,
+    }
+
+
+def awkward_subjects(seed, kind, n=12):
+    """Whether each subject's intervals cover. Every other study states its deadlines."""
+    rng = np.random.default_rng([3, seed, *kind.encode()])
+    design = draw_awkward(rng, kind)
+    table, truth = simulate(rng, design, draw_people(rng, design, n))
+    columns = (
+        {"stimulus": "stimulus", "noise": design.noise, "stimulus_range": 1} if design.noise else {}
+    )
+    is_stated = design.extra == "times" and seed % 2 == 1
+    fits = fit(table, design.rule, **columns, deadline="limit" if is_stated else None).squeeze()
+    truth = truth.assign(lapse_share=design.lapses)
+    names = [x for x in ("alpha", "beta", "bound", "non_decision", "lapse_share") if x in fits]
+    rows = {"seed": seed, "kind": kind, "is_stated": is_stated}
+    for name in names:
+        low, high = (fits[f"{name}_{x}"].values for x in ("low", "high"))
+        rows[f"covers_{name}"] = np.where(
+            np.isnan(low), np.nan, (low <= truth[name]) & (truth[name] <= high)
+        )
+        rows[f"ratio_{name}"] = fits[name].values / truth[name].where(truth[name] > 0)
+    return pd.DataFrame(rows)
+
+
+def awkward_groups(seed, kind):
+    """Whether two like groups seem to differ: in alpha if paid otherwise, or else in the bound."""
+    table = draw_awkward_groups(np.random.default_rng([4, seed, *kind.encode()]), kind)
+    deadline = "limit" if kind != "payoffs" and seed % 2 else None
+    fits = fit(table, "pwrl", group="group", deadline=deadline)
+    gap = fits.sel(parameter="alpha" if kind == "payoffs" else "bound").squeeze()
+    low, high = gap.difference_low.item(), gap.difference_high.item()
+    return {"seed": seed, "kind": kind, "low": low, "high": high, "found": low * high > 0}
+
+
+def learners_from_a_stimulus(seed, n=12):
+    """Which of three learners wins on one's own data, if the percept is not recorded."""
+    rng = np.random.default_rng([5, seed])
+    design = replace(draw_awkward(rng, "stimulus"), rule=RULES[seed % 3], n_trials=240)
+    people = draw_people(rng, design, n).assign(beta=7.0)
+    table, _ = simulate(rng, design, people)
+    fits = fit(table, RULES, stimulus="stimulus", noise=design.noise, stimulus_range=1)
+    wins, is_sure = (
+        fits.frequency.idxmax().item() == design.rule,
+        fits.protected_exceedance.max() > 0.95,
+    )
+    own = fits.sel(learner=design.rule)
+    return {
+        "seed": seed,
+        "rule": design.rule,
+        "wins": wins,
+        "surely_wrong": bool(is_sure and not wins),
+        "best_for": own.best_for.item() / n,
+        "beta": own.beta.median().item(),
     }

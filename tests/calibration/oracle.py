@@ -108,8 +108,8 @@ class Surface:
     """One subject's log likelihood, as a function of the parameters that are `free`."""
 
     def __init__(self, table, subject, rule, free):
-        low, high, q0, spread = assumptions(table)
         rows, n_actions = table[table.subject == subject], table.action.max() + 1
+        low, high, q0, spread = assumptions(rows)
         action, is_first = (
             rows.action.to_numpy(copy=True),
             (rows.block.diff() != 0).to_numpy(copy=True),
@@ -120,12 +120,11 @@ class Surface:
         last = np.where(is_first, -1, np.roll(action, 1))[:, None]
         self.habit = 1.0 * (last == np.arange(n_actions)) - (last == action[:, None])
         self.rt = np.array(rows.get("rt", np.nan * reward), float)
-        slowest = table.groupby("subject").rt.median().max() if "rt" in table else 1
         variance = spread**2 / 4
         self.free = np.isin(NAMES, free)
         self.fixed = np.array([0, 0, math.log(variance), 0, 0, 1, 0])
         self.low = np.array([0.001, 0.001, math.log(variance / 50), -5, 0, 0.1, 0])
-        self.high = np.array([1, 1, math.log(4 * variance), 5, 50 / spread, 20, slowest])
+        self.high = np.array([1, 1, math.log(4 * variance), 5, 50 / spread, 20, 10])
 
     def parameters(self, logits):
         x = np.where(self.free, self.low + (self.high - self.low) * expit(logits), self.fixed)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from numba import njit
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr
 
 from calibration.oracle import NAMES, RULES, teach
 
@@ -24,6 +24,10 @@ class Design:
     reversal: int = 1000  # trials, after which the actions' means move on by one
     unit: float = 1.0
     offset: float = 0.0
+    payoffs: tuple = ((1, 0),)  # a further factor and offset, which the blocks take by turns
+    deadlines: tuple = (np.inf,)  # in s, likewise
+    lapses: float = 0.0
+    noise: float = 0.0  # of a percept; the table then has only the stimulus, from -1 to 1
 
     @property
     def learner(self):
@@ -82,7 +86,8 @@ def _diffuse(rng, drift, bound):
 
 
 @njit
-def _behave(rng, rule, x, bias, prior, payoff, is_first, q0, low, high, is_timed):
+def _behave(rng, rule, x, bias, prior, payoff, is_first, q0, low, high, is_timed, limit):
+    """A trial that takes longer than its `limit` has the action -1, and teaches nothing."""
     action, rt = np.zeros(len(prior), np.int64), np.zeros(len(prior))
     q = np.full((prior.shape[1], payoff.shape[1]), q0)
     for t in range(len(prior)):
@@ -96,8 +101,19 @@ def _behave(rng, rule, x, bias, prior, payoff, is_first, q0, low, high, is_timed
             action[t], rt[t] = _diffuse(rng, (odds[1] - odds[0]) / x[5], x[5])
         else:
             action[t] = (odds - np.log(-np.log(rng.random(len(odds))))).argmax()
+        if rt[t] + x[6] > limit[t]:
+            action[t] = -1
+            continue
         teach(q, rule, prior[t], action[t], payoff[t, action[t]], x[:2], x[2], low, high)
     return action, rt + x[6]
+
+
+def _believed(seen, noise):
+    """By an observer who knows that stimuli are uniform from -1 to 1."""
+    below, above = (
+        ndtr((edge + 1 - seen) / noise) - ndtr((edge - seen) / noise) for edge in (-1, 0)
+    )
+    return np.transpose([below, above]) / (below + above)[:, None]
 
 
 def simulate(rng, design, people):
@@ -110,11 +126,20 @@ def simulate(rng, design, people):
         doubt = (1 - design.rho) / max(n_states - 1, 1)
         prior = np.where(cue[:, None] == np.arange(n_states), design.rho, doubt)
         state = (prior.cumsum(1)[:, :-1] < rng.random((len(trial), 1))).sum(1)
+        if design.noise:
+            stimulus = rng.uniform(-1, 1, len(trial))
+            state, prior = (
+                1 * (stimulus > 0),
+                _believed(rng.normal(stimulus, design.noise), design.noise),
+            )
         moved = (np.arange(n_actions) + trial[:, None] // design.reversal) % n_actions
         means = design.means[state[:, None], moved]
         payoff = rng.normal(means, design.sd) if design.sd else 1.0 * rng.binomial(1, means)
         x, is_first = np.array(person[list(NAMES)]), trial % design.block_length == 0
-        rule = RULES.index(design.rule)
+        rule, block = RULES.index(design.rule), trial // design.block_length
+        limit = deadline = np.take(design.deadlines, block, mode="wrap").astype(float)
+        if design.lapses:
+            limit = np.where(rng.random(len(trial)) < design.lapses, -1, deadline)
         action, rt = _behave(
             rng,
             rule,
@@ -127,15 +152,56 @@ def simulate(rng, design, people):
             low,
             high,
             is_timed,
+            limit,
         )
-        columns = {"subject": subject, "block": trial // design.block_length, "action": action}
-        columns["reward"] = design.offset + design.unit * payoff[trial, action]
-        columns |= {f"prior_{n}": prior[:, n] for n in range(n_states)}
-        tables.append(pd.DataFrame(columns | ({"rt": rt.round(3)} if is_timed else {})))
+        factor, shift = np.take(design.payoffs, block, 0, mode="wrap").T
+        reward = design.offset + design.unit * (shift + factor * payoff[trial, action])
+        own = pd.DataFrame(
+            {"action": action, "reward": reward} | ({"rt": rt.round(3)} if is_timed else {})
+        )
+        own = own.where(own.action >= 0) if (action < 0).any() else own
+        priors = {f"prior_{n}": prior[:, n] for n in range(n_states)}
+        shown = {"stimulus": stimulus} if design.noise else priors
+        tables.append(
+            own.assign(subject=subject, block=block, limit=deadline.clip(max=30), **shown)
+        )
     table = pd.concat(tables, ignore_index=True)
     if design.extra == "deadline":
         table["rt"] = table.rt.where(table.rt < table.rt.quantile(rng.uniform(0.8, 0.95)))
     return table, people.assign(beta=people.beta / design.unit, v0=people.v0 * design.unit**2)
+
+
+def draw_awkward(rng, kind):
+    """A design with "lapses", "deadlines" by block, "payoffs" by block, or a "stimulus" alone."""
+    design = Design(np.array([[0.7, 0.3]]), n_trials=rng.choice([120, 180]), block_length=30)
+    if kind == "lapses":
+        deadline = rng.choice([2, 3, np.inf])
+        return replace(design, extra="times", lapses=rng.uniform(0.02, 0.1), deadlines=(deadline,))
+    if kind == "deadlines":
+        return replace(design, extra="times", deadlines=(rng.uniform(1, 1.4), 3))
+    if kind == "payoffs":
+        other = [(1, -1), (10, 0), (5, -20)][rng.integers(3)]
+        return replace(design, payoffs=((1, 0), other, (1, 0)), sd=rng.choice([0, 0.2]))
+    means, rule = np.array([[0.8, 0.2], [0.2, 0.8]]), str(rng.choice(RULES))
+    return replace(design, means=means, rule=rule, noise=rng.uniform(0.3, 0.6), block_length=60)
+
+
+def draw_awkward_groups(rng, kind):
+    """Two like groups, of which the second has "lapses", a short "deadline" or other "payoffs"."""
+    first = Design(np.array([[0.7, 0.3]]), n_trials=100, block_length=50)
+    if kind == "payoffs":
+        first = replace(first, sd=rng.choice([0, 0.2]))
+        second = replace(first, payoffs=([(1, -1), (10, 0)][rng.integers(2)],))
+    else:
+        first = replace(first, extra="times", deadlines=(3,))
+        second = replace(first, **{"lapses": 0.06} if kind == "lapses" else {"deadlines": (1.3,)})
+    tables, alike = [], {"alpha": 0.3, "alpha_unrewarded": 0.3, "bound": 1.8}  # so a bias will show
+    for n, design in enumerate((first, second)):
+        people = draw_people(rng, design, 12).assign(**alike).set_axis(100 * n + np.arange(12))
+        tables.append(simulate(rng, design, people)[0])
+    return pd.concat(
+        [x.assign(group=name) for name, x in zip("ab", tables, strict=True)], ignore_index=True
+    )
 
 
 def draw_groups(rng, difference):

@@ -10,8 +10,10 @@ from scipy import stats
 
 from calibration import checks
 from calibration.studies import Design
-from marks import slow
+from helpers import slow
 from pwrl.experiments.fitting import estimates, variants
+from pwrl.experiments.fitting.choices import Diffusion
+from pwrl.experiments.fitting.ranges import Range
 
 SEEDS = range(int(os.environ.get("PWRL_SEARCH", 20)))
 ONE_STATE, TWO_STATES = np.array([[0.7, 0.3]]), np.array([[0.7, 0.3], [0.3, 0.7]])
@@ -71,7 +73,7 @@ def test_a_search_that_cannot_lower_beta_is_caught(monkeypatch):
 def test_assumptions_that_ignore_the_unit_are_caught(monkeypatch):
     settings_for = variants.settings_for
 
-    def fixed(learner, trials):
+    def fixed(learner, trials, free):
         return settings_for(replace(learner, reward_model="normal", q0=0, v0=1), trials)
 
     monkeypatch.setattr(variants, "settings_for", fixed)
@@ -85,12 +87,12 @@ def test_assumptions_that_ignore_the_unit_are_caught(monkeypatch):
 def test_a_t_test_on_medians_is_caught(monkeypatch):
     compare_groups = estimates.compare_groups
 
-    def t_test(hierarchy, ranges, members):
+    def t_test(hierarchy, ranges, trials):
         logits = hierarchy.subjects.quantiles(estimates.wide_prior(ranges), [0.5])[0, :, 0]
         first, second = (
-            x for _, x in pd.Series(ranges["alpha"].value(logits)).groupby(members.group)
+            x for _, x in pd.Series(ranges["alpha"].value(logits)).groupby(trials.members.group)
         )
-        found = compare_groups(hierarchy, ranges, members)
+        found = compare_groups(hierarchy, ranges, trials)
         found["difference_low"][0], found["difference_high"][0] = stats.ttest_ind(
             second, first, equal_var=False
         ).confidence_interval()
@@ -98,3 +100,46 @@ def test_a_t_test_on_medians_is_caught(monkeypatch):
 
     monkeypatch.setattr(estimates, "compare_groups", t_test)
     assert not is_at_its_rate([checks.groups(x, "beta")["found"] for x in SEEDS], 0.05, "greater")
+
+
+@pytest.mark.validate
+@pytest.mark.parametrize("kind", ["lapses", "deadlines", "payoffs", "stimulus"])
+def test_the_intervals_of_awkward_studies_cover(kind):
+    """These have their deadlines stated. The manual gives the lower coverage of inferred ones."""
+    found = pd.concat(checks.awkward_subjects(seed, kind) for seed in range(1, 16, 2))
+    covers = found.filter(like="covers").stack().dropna()
+    assert stats.binomtest(int(covers.sum()), len(covers), 0.93, "less").pvalue > 0.01
+
+
+@pytest.mark.validate
+@pytest.mark.parametrize("kind", ["lapses", "deadline", "payoffs"])
+def test_like_groups_do_not_differ_for_their_misses_or_payoffs(kind):
+    assert is_at_its_rate([checks.awkward_groups(x, kind)["found"] for x in SEEDS], 0.05, "greater")
+
+
+@pytest.mark.validate
+def test_a_fit_without_lapses_is_caught(monkeypatch):
+    ranges = Diffusion.ranges
+    hardly = {"lapse_share": Range(0.002, 0.0021)}
+    monkeypatch.setattr(Diffusion, "ranges", lambda *x: ranges(*x) | hardly)
+    found = [checks.awkward_groups(x, "lapses")["found"] for x in range(1, 12, 2)]
+    assert not is_at_its_rate(found, 0.05, "greater")
+
+
+@pytest.mark.validate
+def test_one_scale_for_all_groups_is_caught(monkeypatch):
+    def for_all(trials, pools_everyone):
+        ends = np.tile([trials.shown.min(), trials.shown.max()], (len(trials.reward), 1))
+        return replace(trials, scale=ends, usual_scale=ends)
+
+    monkeypatch.setattr("pwrl.experiments.workflows.fit.with_scales", for_all)
+    found = [checks.awkward_groups(x, "payoffs")["found"] for x in range(8)]
+    assert not is_at_its_rate(found, 0.05, "greater")
+
+
+@pytest.mark.validate
+@pytest.mark.parametrize("seed", range(3))
+def test_each_learner_is_found_from_a_stimulus_alone(seed):
+    found = checks.learners_from_a_stimulus(seed, n=24)
+    assert found["wins"]
+    assert found["beta"] == pytest.approx(7, rel=0.3)  # the mean belief alone gives half of that

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import softmax
 
 import pwrl
-from marks import slow
+from helpers import slow
 from pwrl.figures import draw
 
 CIRCUIT = pwrl.PhysiologicalCircuit()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pwrl
-from marks import slow
+from helpers import slow
 
 
 def run_python(code):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pwrl
-from marks import slow
+from helpers import slow
 from pwrl import Scale, Stimulate
 from pwrl.circuit import Population, Projection
 from pwrl.circuit.description.influence import effects

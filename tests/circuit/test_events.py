@@ -87,10 +87,10 @@ def test_a_spectrum_takes_each_trials_own_phase():
 
 def test_a_sweep_keeps_the_order_of_the_phases():
     swept = pwrl.sweep(
-        replace(TASK, delay=5), circuit=RACE, over={"task.delay": [5, 50]}, workers=1
+        replace(TASK, delay=35), circuit=RACE, over={"task.delay": [35, 50]}, workers=1
     )
     outcome = swept.onset.sel(phase="outcome", trial=0).values.ravel()
-    np.testing.assert_array_equal(outcome, [22, 67])
+    np.testing.assert_array_equal(outcome, [52, 67])
 
 
 @pytest.mark.parametrize("delay", [100, (100, 3000)])

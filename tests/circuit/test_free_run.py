@@ -76,7 +76,7 @@ def test_sweeps_spectra_interventions_and_figures_work(tmp_path):
         (LIT, {"circuit": ECHO.add(Phase("short", 5))}, "phases can last 5 ms"),
         (LIT, {"circuit": pwrl.Circuit()}, "CustomCircuit"),
         (pwrl.FreeRun(10, {"light": WAVE[:10] > 10, "ligth": 2}), {}, "Did you mean 'light'"),
-        (LIT, {"interventions": [Careless(trials=[])]}, "would act on every trial"),
+        (LIT, {"interventions": [Careless(trials=[0])]}, "would act on every trial"),
         (LIT, {"engine": "algorithm"}, "nothing for the algorithm"),
         (pwrl.FreeRun(10.5, {"light": 1}), {}, "multiple of the time step"),
         (LIT, {"interventions": [Cooling("cel")]}, "Did you mean 'cell'"),

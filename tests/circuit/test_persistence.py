@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import norm
 
 import pwrl
-from marks import slow
+from helpers import slow
 from pwrl._streams import Streams
 
 RULES = ["winner-takes-all", "confidence-weighted", "pwrl", "pwrl-variance", "belief-td"]
@@ -182,7 +182,6 @@ def test_the_vta_reports_the_expected_value_and_then_the_error_and_teaches_nothi
     [
         ("half", ["early", "late"]),
         ("confidence", [0.8]),
-        ("rewarded", [True]),
         ("prior", [0.2, 0.8]),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import pwrl
-from marks import slow
+from helpers import slow
 from pwrl.circuit import CustomCircuit, Input, Population, Projection, Readout, Trace
 
 SINGLE = pwrl.PhysiologicalCircuit()

@@ -13,7 +13,8 @@ from pwrl.figures import draw
 
 CIRCUIT = pwrl.PhysiologicalCircuit()
 LINKS = ("pause_cortex", "cancel_cortex", "arkypallidal->striatum")
-FIXED = pwrl.StopSignal(stop_delays=(0, 150, 300, 600), stop_share=0.5)
+STAIRCASE = pwrl.StopSignal(trials=128)
+FIXED = pwrl.StopSignal(trials=128, stop_delays=(0, 150, 300, 600), stop_share=0.5)
 GO_NO_GO = pwrl.Bandit(means=[[0, 1], [0, -1], [0.5, 0]], sd=0.5, rho=1, no_go=0, trials=90)
 
 
@@ -34,7 +35,7 @@ def summary(result):
 
 @pytest.mark.validate
 def test_a_staircase_follows_its_rule_and_finds_the_delay_at_which_half_of_the_stops_fail():
-    result = run(pwrl.StopSignal())
+    result = run(STAIRCASE)
     np.testing.assert_array_equal(result.stop_delay.notnull(), result.stop)
     own = result.isel(subject=3, trial=result.stop[3].values)
     due = np.maximum(own.stop_delay + np.where(own.responded, -50, 50), 0)
@@ -49,9 +50,11 @@ def test_responding_rises_with_the_delay_and_failed_stops_are_quick():
 
 
 def test_the_stopping_time_is_the_latency_and_a_little_whatever_the_delays_and_the_go_times():
-    runs = [run(), run(pwrl.StopSignal()), run(beta=6, non_decision=250)]
+    runs = [run(), run(STAIRCASE), run(beta=6, non_decision=250)]
     times = [summary(x).stopping_time.item() for x in runs]
-    np.testing.assert_allclose(times, CIRCUIT.stop_latency + 35, atol=15)
+    # No stop can be quicker than the latency, and the way to the motor cells takes under 50 ms.
+    assert CIRCUIT.stop_latency < min(times) < max(times) < CIRCUIT.stop_latency + 50
+    assert np.ptp(times) < 30
     sooner = summary(run(stop_latency=90)).stopping_time
     assert (times[0] - sooner).item() == pytest.approx(100, abs=15)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pwrl
-from marks import slow
+from helpers import slow
 from pwrl._streams import Cohort
 from pwrl.experiments.measures.drift import measure_drift
 from pwrl.experiments.measures.stepwise import Steps

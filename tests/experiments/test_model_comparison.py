@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 import pwrl
-from marks import slow
+from helpers import slow
 from pwrl.experiments.fitting.group import select_models
 from pwrl.figures import draw
 

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from scipy.stats import norm
 
 import pwrl
-from marks import slow
+from helpers import slow
 from pwrl._fingerprint import fingerprint
 from pwrl._own_code import is_users
 from pwrl.experiments.running import jobs

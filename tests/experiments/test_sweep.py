@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pwrl
-from marks import slow
+from helpers import slow
 from pwrl._streams import batches
 from pwrl.cli import main
 from pwrl.experiments.running.points import as_simulation

@@ -1,12 +1,14 @@
 """Reaction times, intervals, evidence and groups, each against theory or a plainer method."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import integrate, special, stats
 
 import pwrl
-from marks import slow
+from helpers import slow
 from pwrl.experiments.fitting.choices import Diffusion, passage_density, survival
 from pwrl.figures import draw
 from pwrl.learners.rewards import REWARD_MODELS, RewardModel
@@ -82,7 +84,7 @@ def test_all_four_parameters_are_recovered_in_spite_of_stray_times(timed):
     table, truth = timed
     table = table.copy()
     table.loc[240:263, "rt"], table.loc[480:503, "rt"], table.loc[720:743, "rt"] = 0.01, 25, np.nan
-    fits = pwrl.fit(table, "pwrl", columns=TIMED, **COINS)
+    fits = pwrl.fit(table, "pwrl", columns=replace(TIMED, deadline=np.inf), **COINS)
     covered = []
     for name, values in truth.items():
         own = fits.squeeze()
@@ -97,7 +99,7 @@ def test_all_four_parameters_are_recovered_in_spite_of_stray_times(timed):
 @pytest.mark.parametrize(
     "form", ["no response", *map(slow, ["no time", "no row", "code", "stated"])]
 )
-def test_a_deadline_does_not_bias_the_bound(form, caplog):
+def test_a_deadline_does_not_bias_the_bound(form):
     table, _ = people(12, 150, timed=True, bound=np.full(12, 1.8))
     in_time, columns = table.rt < 1.5, TIMED
     assert 0.08 < 1 - in_time.mean() < 0.2
@@ -109,9 +111,8 @@ def test_a_deadline_does_not_bias_the_bound(form, caplog):
         table.loc[~in_time, ["action", "reward", "rt"]] = np.nan
     else:
         table["rt"] = table.rt.where(in_time, 999 if form == "code" else np.nan)
-    with caplog.at_level("INFO", "pwrl"):
-        fits = pwrl.fit(table, "pwrl", columns=columns, **COINS)
-    assert "deadline of 1.5 s" in caplog.text
+    fits = pwrl.fit(table, "pwrl", columns=columns, **COINS)
+    assert fits.deadline.median() == pytest.approx(1.5, abs=0.05)
     assert fits.bound.median() == pytest.approx(1.8, abs=0.1)
     assert ((fits.bound_low < 1.8) & (fits.bound_high > 1.8)).sum() >= 10
 
@@ -119,16 +120,18 @@ def test_a_deadline_does_not_bias_the_bound(form, caplog):
 def test_codes_and_anticipations_are_counted_and_are_as_empty_cells(caplog):
     table, _ = people(2, 100, timed=True)
     odd = dict.fromkeys(range(0, 20, 2), 999) | {31: -0.012, 33: 0.05, 35: 0, 37: -1, 39: 40}
+    rest, columns = table.rt.drop(list(odd)), replace(TIMED, deadline=np.inf)
     with caplog.at_level("INFO", "pwrl"):
         fits, clean = (
-            pwrl.fit(table.assign(rt=x), "pwrl", columns=TIMED, **COINS)
-            for x in (pd.Series(odd).combine_first(table.rt), table.rt.drop(list(odd)))
+            pwrl.fit(
+                table.assign(rt=pd.Series(x).combine_first(rest)), "pwrl", columns=columns, **COINS
+            )
+            for x in (odd, {31: 0.1, 33: 0.1})
         )
     np.testing.assert_allclose(fits.log_likelihood, clean.log_likelihood)
     assert fits.n_times.values.tolist() == [90, 95]
     assert "13 time(s) are codes" in caplog.text
     assert "2 response(s) are anticipations" in caplog.text
-    assert "deadline" not in caplog.text
 
 
 def test_times_that_cannot_be_fitted_are_refused_with_the_remedy(timed):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pwrl
+from helpers import on_no_trial
 from pwrl.circuit.backend.runner import Runner
 
 SEEDS = (1, 3)
@@ -93,7 +94,7 @@ def test_an_intervention_acts_on_exactly_the_trials_that_it_names(circuit, rando
     def rates(number, **when):
         # The others stay, on no trial, so that one build serves all.
         changes = [
-            replace(x, **when if n == number else {"trials": ()}) for n, x in enumerate(kinds)
+            replace(x, **when) if n == number else on_no_trial(x) for n, x in enumerate(kinds)
         ]
         result = (
             pwrl.simulate(

@@ -4,14 +4,13 @@ The quick run takes a few settings of one build; PWRL_SEARCH runs all.
 """
 
 import os
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 
 import pwrl
-from marks import slow
+from helpers import on_no_trial, slow
 
 RHOS = (0.6, 0.8, 1)
 RULES = ("pwrl", "confidence-weighted", "winner-takes-all", "pwrl-variance")
@@ -48,9 +47,7 @@ def test_health_passes_and_a_fault_fails_where_it_changes_what_is_learned(settin
 
     def compare(fault):
         # The others stay, on no trial, so that one build serves all.
-        changes = [
-            x if name == fault else replace(x, trials=()) for name, x in faults(task).items()
-        ]
+        changes = [x if name == fault else on_no_trial(x) for name, x in faults(task).items()]
         circuit = pwrl.PhysiologicalCircuit()
         return pwrl.compare(task, rule, circuit=circuit, interventions=changes, subjects=16)
 

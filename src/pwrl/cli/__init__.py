@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from pwrl._own_code import users_fault
-from pwrl.cli import calibrate, compare, equations, figures, runs, score, tables
+from pwrl.cli import calibrate, compare, equations, figures, runs, score, stopping, tables
 from pwrl.cli.interrupts import interruptible
-from pwrl.errors import PwrlError
+from pwrl.errors import IN_PYTHON, PwrlError
 
 __all__: list[str] = []
 
@@ -21,7 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"pwrl {version('pwrl')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (compare, runs, tables, calibrate, score, equations, figures):
+    for module in (compare, runs, tables, stopping, calibrate, score, equations, figures):
         module.add_commands(commands)
     return parser
 
@@ -57,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _explain(error: Exception) -> str | None:
     """What the user can do about an error, unless it is pwrl's own fault."""
     if isinstance(error, PwrlError):
-        return str(error)
+        return str(error).partition(IN_PYTHON)[0]
     if isinstance(error, MemoryError):
         return "Out of memory. Use fewer subjects or trials."
     if isinstance(error, SyntaxError):

@@ -2,7 +2,7 @@
 
 import argparse
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from itertools import chain
 from pathlib import Path
@@ -74,7 +74,8 @@ _COLUMN_OPTIONS: dict[str, dict[str, Any]] = {
     **{x: {"metavar": "COLUMN,..."} for x in ("subject", "block")},
     **{x: {"metavar": "COLUMN,...", "type": _list} for x in ("priors", "offered", "rewards")},
     **{x: {"metavar": "LABEL,...", "type": _list} for x in ("states", "actions")},
-    **{x: {"metavar": "X", "type": float} for x in ("noise", "stimulus_range", "deadline")},
+    **{x: {"metavar": "X", "type": float} for x in ("noise", "stimulus_range")},
+    "deadline": {"metavar": "COLUMN|S", "type": _number_or_column},
     "certain": {"action": "store_true", "default": None},
     "confidence": {"metavar": "COLUMN|P", "type": _number_or_column},
     "decimal": {"metavar": "MARK", "choices": (".", ",")},
@@ -200,9 +201,11 @@ def _add_table_options(parser: argparse.ArgumentParser) -> None:
     add_column_options(parser)
 
 
-def add_column_options(parser: argparse.ArgumentParser) -> None:
+def add_column_options(parser: argparse.ArgumentParser, only: Sequence[str] = ()) -> None:
+    """By default those of a table of choices."""
     add = parser.add_argument_group("what the columns mean").add_argument
-    for field in fields(Columns):
+    wanted = only or [x for x in field_names(Columns) if not x.startswith("stop")]
+    for field in (x for x in fields(Columns) if x.name in wanted):
         note = field.metadata["about"]["note"].replace("`", "")
         how = _COLUMN_OPTIONS.get(field.name, {"metavar": "COLUMN"})
         add(f"--{field.name.replace('_', '-')}", help=note, **how)
@@ -269,7 +272,7 @@ def _report_scores(result: xr.Dataset, folder: Path) -> None:
     scores, names = [x for x in (*SCORES, "held_out") if x in result], fitted_names(result)
     listed = [*names, *(x for x in scores if x != "log_evidence"), "n_trials", "at_bound"]
     listed += ["log_evidence", *(f"{name}_{x}" for name in names for x in SUMMARIES)]
-    listed += [x for x in ("person", "group", "n_times") if x in result.variables]
+    listed += [x for x in ("person", "group", "n_missed", "n_times") if x in result.variables]
     fits = result.reset_coords()[listed].to_dataframe(["subject", "learner"])
     write_csv(fits.reset_index(), folder / "fits.csv")
     baselines = xr.Dataset({x: result[f"baseline_{x}"] for x in scores})
