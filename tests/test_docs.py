@@ -32,7 +32,10 @@ def blocks(path, language):
     return re.findall(rf"```{language}\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
 
 
-SLOW = re.compile(r"calibrate|score\(|replay|pwrl fit|pwrl\.fit|build_network|StopSignal|Depletion")
+SLOW = re.compile(
+    r"calibrate|score\(|replay|pwrl fit|pwrl\.fit|"
+    r"build_network|StopSignal|Depletion|Stimulate|Noise"
+)
 
 
 @pytest.mark.parametrize("name", [slow(x) if SLOW.search(y[0]) else x for x, y in EXAMPLES.items()])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pwrl._protocol import Arrays
 from pwrl._settings import Settings
@@ -58,10 +59,14 @@ def settings_for(learner: Learner, trials: Trials, free: Collection[str] = ()) -
         value_range=(trials.shown.min(), trials.shown.max()),
         outcomes=(low, high) if is_bernoulli else (0.0, 1.0),
     )
-    admits = (
-        is_an_outcome(trials) if is_bernoulli else assumed_by(settings).admits(trials.shown, True)
-    )
-    if not admits.all():
+    if is_bernoulli and not (is_outcome := is_an_outcome(trials)).all():
+        rewards = pd.Series(trials.reward)[~is_outcome]
+        stray = rewards.index[rewards.map(rewards.value_counts()).argmin()]
+        raise InputError(
+            f"{trials.place(stray)} has no bernoulli reward, as there are more than two outcomes. "
+            "Correct it, or choose another reward model."
+        )
+    if not (is_bernoulli or assumed_by(settings).admits(trials.shown, True).all()):
         raise InputError(f"The table's rewards are not {learner.reward_model}. Use another model.")
     relative = [x for x in _ON_ANY_SCALE if getattr(learner, x) is None or x in free]
     usual = {x: _ON_ANY_SCALE[x] + 0 * getattr(settings, x) for x in relative}

@@ -171,6 +171,9 @@ def _uses(trials: Trials, model: Model) -> Arrays:
     Of two learning rates, one is needed if a choice follows an update by it.
     """
     uses = {}
+    if trials.rt is not None:
+        has_times = np.bincount(trials.subject, ~np.isnan(trials.rt)) > 0
+        uses = dict.fromkeys(("bound", "non_decision"), has_times)
     if trials.missed is not None:
         uses["lapse_share"] = np.bincount(trials.subject, ~np.isnan(trials.missed)) > 0
     if model.settings and "alpha_unrewarded" in model.ranges:

@@ -57,9 +57,12 @@ class Fitted:
                 f"Subject {unfitted[0]!r} has no fit. Leave its rows out with --where."
             )
         trials = with_scales(trials, self._options.get("shrink", False))
-        stored = np.array([self._options["scales"][x] for x in trials.subjects])[trials.subject]
-        usual, is_the_only = stored[:, :2], stored[:, 2:] == 1
-        return replace(trials, scale=np.where(is_the_only, usual, trials.scale), usual_scale=usual)
+        scale, usual = np.zeros((2, len(trials.block_labels), 2))
+        for block, first in zip(*np.unique(trials.block, return_index=True), strict=True):
+            usual[block], by_label = self._options["scales"][trials.subjects[trials.subject[first]]]
+            if_new = trials.scale[first] if by_label else usual[block]
+            scale[block] = by_label.get(str(trials.block_labels[block]), if_new)
+        return replace(trials, scale=scale[trials.block], usual_scale=usual[trials.block])
 
     def values(self, subjects: list[str]) -> dict[str, np.ndarray]:
         """The parameters that each subject's data support, in the table's unit."""

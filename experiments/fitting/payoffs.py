@@ -5,6 +5,7 @@ either side of what a random choice pays. A fit counts `q0`, `v0` and `beta` on 
 reports them in the table's unit, for the scale that most of a subject's trials have.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,6 +24,8 @@ _BY_CHANCE = 3  # standard errors by which blocks of the same payoffs can differ
 
 Scale = tuple[float, float]
 
+_log = logging.getLogger("pwrl")
+
 
 def with_scales(trials: Trials, pools_everyone: bool = False) -> Trials:
     """Each subject's come from their own rows, or from their group's if groups are compared."""
@@ -34,11 +37,20 @@ def with_scales(trials: Trials, pools_everyone: bool = False) -> Trials:
     seen, sizes = _outcomes(trials), np.bincount(trials.block)
     scale, usual = np.tile([0.0, 1.0], (2, len(sizes), 1))
     of_block = pool[np.unique(trials.block, return_index=True)[1]]
+    unclear: list[int] = []
     for number, own in seen.groupby(of_block[seen["block"]]):
         found = _pairs(own) if _has_two_outcomes(own) else dict(_ranges(own))
         shares = pd.Series(sizes[list(found)]).groupby(pd.Series(found.values())).sum()
         scale[of_block == number] = usual[of_block == number] = shares.idxmax()
         scale[list(found)] = list(found.values())
+        unclear += _unclear(own, found)
+    if unclear:
+        first = trials.place(int(np.argmax(trials.block == unclear[0])))
+        _log.warning(
+            f"{first} begins the first of {len(unclear)} block(s) that showed one outcome, which "
+            "is the worse in some blocks and the better in others. Their values start between the "
+            "commoner pair. If that is wrong, give a `q0`, or leave them out."
+        )
     return replace(trials, scale=scale[trials.block], usual_scale=usual[trials.block])
 
 
@@ -88,6 +100,14 @@ def _pairs(seen: pd.DataFrame) -> dict[int, Scale]:
             alone = (min(low, 0), max(low, 0) if low else 1.0)
             found[block] = next((x for x in pairs if low in x), alone)
     return found
+
+
+def _unclear(seen: pd.DataFrame, scales: dict[int, Scale]) -> list[int]:
+    """The blocks that paid only 0, say, among blocks of gains and blocks of losses."""
+    lows, highs = zip(*scales.values(), strict=True)
+    ends = seen.groupby("block")["reward"].agg(["min", "max"])
+    is_such = (ends["min"] == ends["max"]) & ends["min"].isin(lows) & ends["max"].isin(highs)
+    return ends.index[is_such].tolist()
 
 
 def _ranges(seen: pd.DataFrame) -> Iterator[tuple[int, Scale]]:

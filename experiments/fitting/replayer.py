@@ -29,9 +29,13 @@ def _by_subject(experiment: TableExperiment, progress: bool) -> Iterator[TableEx
     with progress_bar(n_subjects, "circuit", "subject", progress) as bar:
         for subject in range(n_subjects):
             task, circuit = experiment.task.of_subject(subject), experiment.circuit
-            if "bound" in task.values:
+            if np.isfinite(task.values.get("bound", np.nan)):
                 bound, wait = (task.values[name].item() for name in ("bound", "non_decision"))
-                slowest = np.inf if task.trials.rt is None else np.nanmax(task.trials.rt)
+                slowest = (
+                    np.inf
+                    if task.trials.rt is None
+                    else np.nanmax(task.trials.rt, initial=0) or np.inf
+                )
                 circuit = races.paced(circuit, bound, wait, slowest)
             seed = (experiment.seed * n_subjects + subject) % MAX_SEED
             yield replace(experiment, task=task, circuit=circuit, seed=seed)

@@ -74,6 +74,11 @@ class TrialsTarget(Target):
     def counts_misses(self) -> bool:
         return self.trials.missed is not None and bool((self.trials.missed > 0).any())
 
+    @property
+    def unanswered_share(self) -> float:
+        n_missed = self.trials.n_missed.sum()
+        return n_missed / (n_missed + len(self.trials.action))
+
     def check(self, model: Model) -> None:
         d = self._experiment(model, 0).preparation.description
         if "reaction_time" not in d.named:

@@ -20,6 +20,7 @@ from pwrl.experiments.tables.files import Tables
 from pwrl.experiments.tables.stops import read_stops
 
 _ENOUGH = 50  # stop trials of a subject
+_LADDERS = 2  # staircases that may run side by side
 _SHARES = (0.25, 0.75)  # of failed stops, between which an SSRT is estimated
 
 _log = logging.getLogger("pwrl")
@@ -102,10 +103,15 @@ def _integrated(go_times: np.ndarray, responds: np.ndarray, delays: np.ndarray) 
     """
     stops = pd.DataFrame({"responds": responds, "delay": delays}).dropna()
     means, delay = stops.mean().to_frame().T, stops["delay"]
-    is_fixed = (
-        1 < delay.nunique() <= len(delay) / 5 and abs(delay.autocorr()) < 3 / len(delay) ** 0.5
-    )
+    is_fixed = 1 < delay.nunique() <= len(delay) / 5 and not _is_a_staircase(stops)
     if is_fixed and delay.std() > np.nanstd(go_times):
         means = stops.groupby("delay", as_index=False).mean().query("0.1 < responds < 0.9")
     nth = np.nanquantile(go_times, means["responds"], method="weibull") if len(means) else []
     return (nth - means["delay"]).mean()
+
+
+def _is_a_staircase(stops: pd.DataFrame) -> bool:
+    """In any order of rows: each stop leads up to a delay, from which a failure leads back."""
+    counts = stops.groupby("delay")["responds"].agg(["sum", "size"])
+    n_failed, n_stopped = counts["sum"].to_numpy(), (counts["size"] - counts["sum"]).to_numpy()
+    return np.abs(n_stopped[:-1] - n_failed[1:]).mean() <= _LADDERS

@@ -88,7 +88,7 @@ def _pathways() -> Iterator[Finding]:
         (
             "the time to stop",
             lambda x: x["stopping_time"].dropna("subject"),
-            around(224, 2 * 6.2),
+            around(223, 2 * 5.6),
             "fitted",
         ),
         (

@@ -169,8 +169,7 @@ def read_outcomes(
     table = np.full((len(everyone), len(names)), np.nan)
     for name, column in zip(names, table.T, strict=True):
         column[feedback] = shown.numbers(name, may_lack=not is_single)
-    # Any two outcomes can be coded as 0 and 1.
-    if reward_model and not (reward_model == "bernoulli" and pd.Series(table.flat).nunique() == 2):
+    if reward_model not in (None, "bernoulli"):  # for which each block may have any two outcomes
         model = get_reward_model(reward_model)
         for name, values in zip(names, table[feedback].T, strict=True):
             shown.require(

@@ -49,7 +49,7 @@ def read_times(
     )
     times[~is_choice], is_untimed = np.nan, np.isnan(times) & ~is_early & is_choice
     if columns.deadline:
-        deadline = _stated(sheet, columns.deadline, times)
+        deadline = _stated(sheet, columns, times)
     else:
         deadline = infer_deadlines(times, subject, block)
     if n_unused := (is_untimed | (times > deadline) & bool(columns.deadline)).sum():
@@ -65,21 +65,23 @@ def read_times(
     n_lost = np.bincount(window, is_untimed + (n_missed / np.bincount(block))[block])
     # A few stray times alone do not show that the table has kept its late trials.
     is_whole = np.bincount(subject, (n_lost + (n_late > most_strays(n_timed) + 1))[window]) > 0
+    has_times = np.bincount(subject, ~np.isnan(times)) > 0
+    is_whole &= has_times
     if columns.group:  # whose hierarchy also needs those who happened to miss nothing
-        is_whole |= is_whole.any()
+        is_whole = has_times & is_whole.any()
     missed = np.where(is_whole[subject], ((n_lost + n_late) / n_timed.clip(1))[window], np.nan)
     return Times(
         times, deadline, window, missed if choices.no_go is None and is_whole.any() else None
     )
 
 
-def _stated(sheet: Sheet, deadline: str | float, times: np.ndarray) -> np.ndarray:
-    if isinstance(deadline, str):
-        seconds = sheet.numbers(deadline)
+def _stated(sheet: Sheet, columns: Columns, times: np.ndarray) -> np.ndarray:
+    if isinstance(deadline := columns.deadline, str):
+        seconds = read_numbers(sheet, columns, deadline)
+        seconds[np.isnan(seconds) & ~sheet.is_missing(deadline)] = np.inf
         problem = f"is no deadline in s. If it is in ms, give --derive 'limit=`{deadline}` / 1000'"
-        sheet.require(
-            (seconds > 0) & (seconds <= SLOWEST), deadline, f"{problem} --deadline limit."
-        )
+        is_valid = (seconds > 0) & (seconds <= SLOWEST) | np.isinf(seconds)
+        sheet.require(is_valid, deadline, f"{problem} --deadline limit. For none, write inf.")
     else:
         seconds = np.full(len(times), deadline)
     if not (times < seconds).any():

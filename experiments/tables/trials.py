@@ -73,7 +73,9 @@ class Trials:
         )
         block, kept = pd.factorize(own.block + number * len(self.block_labels))
         labels = self.block_labels[kept % len(self.block_labels)]
-        return replace(own, subject=number, block=block, block_labels=labels)
+        return replace(
+            own, subject=number, block=block, block_labels=labels, n_missed=self.n_missed[subjects]
+        )
 
     @cached_property
     def by_subject(self) -> list[np.ndarray]:

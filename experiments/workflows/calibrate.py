@@ -23,7 +23,7 @@ from pwrl.experiments.fitting.free import Free, model_at, path_of
 from pwrl.experiments.fitting.moments import Estimate, Model, Target, estimate, planned_runs
 from pwrl.experiments.fitting.payoffs import with_scales
 from pwrl.experiments.fitting.simulated import Source, trials_of
-from pwrl.experiments.fitting.targets import of_trials
+from pwrl.experiments.fitting.targets import TrialsTarget, of_trials
 from pwrl.experiments.measures.finding import Finding
 from pwrl.experiments.running.config import Table, to_table
 from pwrl.experiments.running.experiment import A_CIRCUIT
@@ -204,7 +204,11 @@ def _statistics(targets: dict[str, Target], fitted: list[np.ndarray]) -> xr.Data
     table.loc[is_misses, "fitted"] += lapses * (1 - table["fitted"])
     result = xr.Dataset({name: ("statistic", x.tolist()) for name, x in table.items()})
     shares = lapses.set_axis(table["of_group"][is_misses]).reindex(targets, fill_value=0)
-    return result.assign(lapse_share=("group", shares.to_numpy())) if is_misses.any() else result
+    if is_misses.any():
+        # The statistic also counts the time from which a deadline was inferred, which is no lapse.
+        most = [x.unanswered_share for x in targets.values() if isinstance(x, TrialsTarget)]
+        result["lapse_share"] = "group", np.minimum(shares.to_numpy(), most)
+    return result
 
 
 def _doubts(free: Free, found: Estimate, result: xr.Dataset) -> Iterator[str]:

@@ -211,10 +211,14 @@ def _assumptions(variants: Mapping[str, Variant], trials: Trials) -> str:
 
 
 def _scales(trials: Trials) -> dict[str, list[Any]]:
-    """Each subject's usual scale of rewards, and whether all of their blocks have it."""
-    n_others = trials.total(1.0 * (trials.scale != trials.usual_scale).any(-1))
-    rows = zip(trials.subjects, trials.scale_of_subjects, n_others, strict=True)
-    return {name: [*scale, not n] for name, scale, n in rows}
+    """Each subject's usual scale of rewards and, if they have several, each block's."""
+    blocks: list[dict[str, list[float]]] = [{} for _ in trials.subjects]
+    has_several = trials.total(1.0 * (trials.scale != trials.usual_scale).any(-1)) > 0
+    for block, first in zip(*np.unique(trials.block, return_index=True), strict=True):
+        if has_several[subject := trials.subject[first]]:
+            blocks[subject][str(trials.block_labels[block])] = trials.scale[first].tolist()
+    rows = zip(trials.subjects, trials.scale_of_subjects.tolist(), blocks, strict=True)
+    return {name: [usual, own] for name, usual, own in rows}
 
 
 def _folds(trials: Trials) -> np.ndarray:

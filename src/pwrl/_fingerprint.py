@@ -54,8 +54,10 @@ def _as_plain_data(value: Any) -> Any:
             return [value.func, value.args, value.keywords]
         case np.ndarray() if value.dtype != object:
             return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
-        case xr.Dataset() | pd.DataFrame():
+        case xr.Dataset():
             return value.to_dict()
+        case pd.DataFrame():
+            return [value.to_dict("split"), list(map(str, value.dtypes))]
         case FunctionType(__code__=code) if value.__globals__["__name__"].startswith("pwrl."):
             held = [cell.cell_contents for cell in value.__closure__ or ()]
             return [value.__module__, code.co_name, *code.co_positions(), value.__defaults__, held]
@@ -74,4 +76,6 @@ def _digest_of_code(value: Any) -> str:
     for folder in sorted({file.parent for file in packer.own_files if file.is_file()}):
         for file in sorted(set(folder.glob("*.py")) - {script}):
             digest.update(file.read_bytes())
+    for file in sorted(x for x in packer.installed_files if x.suffix == ".py" and x.is_file()):
+        digest.update(file.read_bytes())
     return digest.hexdigest()

@@ -58,6 +58,7 @@ class Packer(cloudpickle.Pickler):
         super().__init__(packed := io.BytesIO())
         self._packed, self._is_for_digest = packed, is_for_digest
         self.own_files: set[Path] = set()  # of the user's functions and classes that it has met
+        self.installed_files: set[Path] = set()  # of the others, which are packed by name
 
     def pack(self, value: Any) -> bytes:
         known = cloudpickle.list_registry_pickle_by_value() | {"__main__"}
@@ -78,6 +79,9 @@ class Packer(cloudpickle.Pickler):
         if is_own:
             code = getattr(value, "__code__", None)
             self.own_files.add(Path(code.co_filename).resolve() if code else Path())
+        elif isinstance(value, FunctionType | type):
+            module = sys.modules.get(value.__module__)
+            self.installed_files.add(Path(getattr(module, "__file__", None) or ""))
         if is_own and isinstance(value, _CACHED):  # it would go by a name that no worker knows
             return _cached, (value.__wrapped__, value.cache_parameters())
         reduced = super().reducer_override(value)

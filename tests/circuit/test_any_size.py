@@ -67,6 +67,7 @@ def choose(values, **changes):
     return pwrl.compare(task, pwrl.Learner(q0=[padded]), **options)
 
 
+@pytest.mark.validate
 @pytest.mark.parametrize(
     ("values", "changes"),
     [

@@ -114,6 +114,7 @@ def test_a_lesion_or_stimulation_relieves_slowness_with_its_dose(offer, treatmen
     assert is_falling([time(offer, loss=0.8, **{treatment: x}) for x in doses], by=30)
 
 
+@pytest.mark.validate
 def test_stimulation_acts_through_its_pulses():
     ill = {"loss": 0.8}
     assert beta_power(**ill) > 20 * beta_power()

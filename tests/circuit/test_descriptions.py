@@ -215,6 +215,7 @@ def test_poisson_noise_has_the_variance_of_so_many_neurons():
     assert abs(np.corrcoef(rate.T)[0, 1]) < 0.05
 
 
+@pytest.mark.validate
 def test_large_populations_run_for_many_subjects():
     crowd = [Population(f"crowd{n}", 2, str(n), channels=3200) for n in range(12)]
     circuit = BARE.add(*crowd, Readout("last", "total(crowd11)"))

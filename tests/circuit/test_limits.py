@@ -20,6 +20,7 @@ def run_python(code, folder=None):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
+@pytest.mark.validate
 @pytest.mark.parametrize(
     "task",
     [

@@ -86,6 +86,7 @@ def test_rates_are_aligned_to_the_signal_and_by_default_half_of_the_stops_succee
     assert "Stopping takes" in draw(result, "stopping").get_supxlabel().replace("\n", " ")
 
 
+@pytest.mark.validate
 def test_with_their_go_times_it_predicts_how_much_quicker_peoples_failed_stops_are(public_data):
     people = summary(public_data / "stop_signal" / "trials.csv")
     circuit = summary(run(pwrl.StopSignal(), beta=6, non_decision=250))

@@ -55,6 +55,24 @@ def test_a_deadline_is_a_column_or_is_found_by_block_in_spite_of_a_stray_time():
     assert np.median(found[table.limit == 3]) > 2
 
 
+def test_a_column_of_deadlines_may_say_that_there_was_none():
+    table = table_of(TIMED, n=1)
+    table["limit"] = np.where(table.block == 0, 9, np.inf)
+    np.testing.assert_array_equal(deadlines(table, deadline="limit"), table.limit)
+
+
+def test_a_subject_without_times_is_fitted_by_their_choices_alone():
+    table = table_of(TIMED, n=2)
+    table.loc[table.subject == 1, "rt"] = np.nan
+    fits = fit(table)
+    own, alone = fits.isel(subject=1), fit(table.query("subject == 1").drop(columns="rt"))
+    assert np.isnan([own.bound, own.non_decision]).all()
+    for name in ("alpha", "beta", "bic", "at_bound"):
+        assert own[name].item() == pytest.approx(alone[name].item(), rel=5e-3), name
+    both = pwrl.replay(table, fits=fits.expand_dims("learner"), circuit=CIRCUIT, choose=True)
+    assert (both.groupby("subject").predicted_rt.count() > 45).all()
+
+
 def test_a_deadline_in_milliseconds_is_refused():
     with pytest.raises(pwrl.InputError, match=r"Give it in s, as 1\.2"):
         pwrl.Columns(rt="rt", deadline=1200)
@@ -79,6 +97,30 @@ def test_other_payoffs_in_some_blocks_change_only_the_unit_of_their_values(sd):
             other, fits=found.expand_dims("learner"), learner="pwrl+q0", engine=engine
         )
         np.testing.assert_allclose(replayed.q_0, found.q[:, 0], atol=1e-3)
+
+
+def gains_and_losses(**design):
+    table = table_of(replace(COINS, **design), n=1)
+    return table.assign(reward=table.reward - 5 * design.get("sd", 0.2) * (table.block == 1))
+
+
+def test_a_replay_of_some_rows_has_the_scales_of_the_fit():
+    table = gains_and_losses(sd=0.5)
+    fits, first = fit(table).expand_dims("learner"), table.groupby("block").head(6)
+    replayed = pwrl.replay(first, fits=fits, engine="algorithm")
+    np.testing.assert_allclose(replayed.q_0, fits.q.values[0, first.index, 0], atol=1e-9)
+
+
+def test_gains_and_losses_are_bernoulli_rewards_whether_or_not_that_is_said(caplog):
+    table, learner = gains_and_losses(), pwrl.Learner(reward_model="bernoulli")
+    replayed = pwrl.replay(table, learner, engine="algorithm")
+    assert replayed.equals(pwrl.replay(table, engine="algorithm"))
+    assert "showed one outcome" not in caplog.text
+    pwrl.replay(table.assign(reward=table.reward.mask(table.block == 2, 0)), engine="algorithm")
+    assert "1 block(s) that showed one outcome" in caplog.text
+    table.loc[40, "reward"] = 7
+    with pytest.raises(pwrl.InputError, match=r"Row 40 .*has no bernoulli reward"):
+        pwrl.replay(table, learner, engine="algorithm")
 
 
 def test_groups_with_other_payoffs_differ_in_beta_alone():
@@ -221,3 +263,13 @@ def test_a_calibration_finds_the_threshold_whatever_is_missed(deadline, lapses):
     found = pwrl.calibrate(circuit, run, {"motor_threshold": (0.6, 0.95)}, learner=learner)
     assert found.motor_threshold_low < 0.8 < found.motor_threshold_high < 0.9
     assert found.lapse_share.item() == pytest.approx(lapses, abs=0.05)
+
+
+@pytest.mark.validate
+def test_a_calibration_finds_no_lapses_in_a_group_that_missed_nothing():
+    table = table_of(replace(TIMED, n_trials=30), n=4).eval("group = subject // 2")
+    table.loc[[3, 9, 40], ["action", "rt", "reward"]] = np.nan
+    columns, free = pwrl.Columns(rt="rt", group="group"), {"non_decision": (100, 400)}
+    found = pwrl.calibrate(CIRCUIT, table, free, columns=columns).lapse_share
+    assert 0 < found[0] <= 3 / 60
+    assert found[1] == 0

@@ -89,6 +89,7 @@ def test_a_saved_calibration_gives_its_model_back(two_groups):
     assert pwrl.calibrated(found.sel(group="on")) == model
 
 
+@pytest.mark.validate
 def test_a_model_that_does_not_fit_and_a_range_that_is_too_narrow_are_named(monkeypatch):
     monkeypatch.setattr(moments, "_RESAMPLES", 20)
     data = subjects(non_decision=500)
@@ -122,7 +123,9 @@ def test_a_row_of_the_scorecard_gives_its_range_to_a_set_point():
 
 def test_the_command_fits_a_row_of_the_scorecard(command, tmp_path, monkeypatch):
     monkeypatch.setattr(moments, "_RESAMPLES", 20)
-    monkeypatch.setattr(moments, "_MOST_STEPS", 2)
+    monkeypatch.setattr(moments, "_MOST_STEPS", 1)
+    monkeypatch.setattr(moments, "_MOST_SURFACES", 1)
+    monkeypatch.setattr(moments, "_surface_size", lambda _: 4)
     (tmp_path / "c.toml").write_text(
         'rows = ["STN at rest"]\n[circuit]\nwarm_up = 20\n[free]\nstn_rest = [5, 40]\n'
     )

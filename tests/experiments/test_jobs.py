@@ -1,5 +1,6 @@
 """The one runner, and that each workflow resumes and takes a cluster through it."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -103,3 +104,18 @@ def test_the_jobs_of_a_study_have_the_same_keys_in_each_process(tmp_path):
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         subprocess.run([*command, "--workers", "1"], cwd=tmp_path, env=environment, check=True)
     assert len(list((tmp_path / "parts").iterdir())) == 2
+
+
+def test_every_row_of_a_table_is_in_its_digest():
+    one, other = (pd.DataFrame({"reward": [x, 1]}, index=[0, 0]) for x in (5, 9))
+    assert fingerprint(one) == fingerprint(one.copy()) != fingerprint(other)
+
+
+def test_the_source_of_an_installed_class_is_in_its_digest(tmp_path, monkeypatch):
+    (file := tmp_path / "site-packages" / "labtask.py").parent.mkdir()
+    file.write_text("class Task:\n    pays = 5\n")
+    monkeypatch.syspath_prepend(file.parent)
+    before = fingerprint(task := importlib.import_module("labtask").Task())
+    assert fingerprint(task) == before
+    file.write_text("class Task:\n    pays = 9\n")
+    assert fingerprint(task) != before

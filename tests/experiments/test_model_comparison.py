@@ -76,6 +76,7 @@ def test_any_name_of_a_learner_is_in_the_legend():
     assert {x.get_text().strip() for x in figure.legends[0].texts} == {"_b", r"a\$_\$", "data"}
 
 
+@pytest.mark.validate
 def test_a_choice_is_never_predicted_from_itself(caplog):
     rng = np.random.default_rng(0)
     contrast = rng.uniform(-1, 1, 400)

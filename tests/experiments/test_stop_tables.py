@@ -75,6 +75,21 @@ def test_a_race_with_fixed_delays_gives_its_stopping_time_back(delays):
     delay = np.where(random.random(4000) < 0.4, random.choice(delays, 4000), np.nan)
     table = pd.DataFrame({"rt": np.where(go > delay + 220, np.nan, go), "ssd": delay})
     assert ssrt(table) == pytest.approx(220, abs=12)
+    assert ssrt(table.sort_values("ssd")) == pytest.approx(ssrt(table))
+
+
+def test_a_wide_staircase_keeps_the_consensus_formula_in_any_order():
+    table = staircase(n=2000)
+    table["ssd"] *= 4
+    stops, go = table[table.type == "stop"], table.rt[table.type == "go"]
+    nth = np.quantile(go, stops.rt.notna().mean(), method="weibull")
+    assert stops.ssd.std() > go.std()
+    assert ssrt(table.sample(frac=1, random_state=0)) == pytest.approx(nth - stops.ssd.mean())
+
+
+def test_the_command_gives_each_notice_once(command, tmp_path):
+    CLEAN.head(120).to_csv(tmp_path / "t.csv")
+    assert command("stopping", "t.csv")[2].count("under 50 stop trials") == 1
 
 
 def test_the_nth_go_time_is_that_of_stop_it():

@@ -80,6 +80,7 @@ def timed():
     return people(24, 200, timed=True)
 
 
+@pytest.mark.validate
 def test_all_four_parameters_are_recovered_in_spite_of_stray_times(timed):
     table, truth = timed
     table = table.copy()

@@ -4,7 +4,8 @@ import argparse
 import logging
 import runpy
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from pwrl._own_code import users_fault
@@ -31,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     log, handler = logging.getLogger("pwrl"), logging.StreamHandler()
     level, search_path = log.level, sys.path.copy()
+    handler.addFilter(_once())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
@@ -52,6 +54,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         log.removeHandler(handler)
         log.setLevel(level)
         sys.path[:] = search_path
+
+
+def _once() -> Callable[[logging.LogRecord], bool]:
+    """A filter of repeated notices, as a figure may redo the command's analysis."""
+    seen: Counter[str] = Counter()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        seen[record.getMessage()] += 1
+        return seen[record.getMessage()] == 1
+
+    return is_new
 
 
 def _explain(error: Exception) -> str | None:
