@@ -116,7 +116,7 @@ def take_examples() -> None:
     def with_output(example: re.Match) -> str:
         with (
             tempfile.TemporaryDirectory() as folder,
-            patch("pwrl.figures.save", lambda *x: drawn.append(x)),
+            patch("pwrl.figures.save", lambda *x: drawn.append(x[:2])),
         ):
             printed = examples["run"](example, Path(folder))
         code = example[0].partition("\n\n```text")[0]

@@ -43,7 +43,7 @@ CHANGED = {
     "pwrl.Stimulate": {"trials"},
     "pwrl.fit": {"reward_model"},
 }
-SINCE_4 = {"pwrl.StopSignal": {"trials"}}
+SINCE_4 = {"pwrl.StopSignal": {"trials"}, "pwrl.PhysiologicalCircuit": {"stop_latency"}}
 
 
 def pinned_in(section):

@@ -119,7 +119,7 @@ def _with_what_it_assumed(fits: xr.Dataset) -> xr.Dataset:
         q0 = {"bernoulli": 0.5, "exponential": 1.0, "poisson": 1.0}.get(model, 0.0)
         given = {field: value for field, value in table.items() if value is not None}
         variants[name] = {"reward_model": model, "q0": q0, "v0": 1.0} | given
-    scale = [options.get("outcomes") or (0.0, 1.0), {}]
+    scale: list = [options.get("outcomes") or (0.0, 1.0), {}]
     options["scales"] = dict.fromkeys(fits["subject"].to_numpy().ravel().tolist(), scale)
     fitted = fits.attrs.get("fitted", "alpha, alpha_unrewarded, beta")
     return fits.assign_attrs(parameters=json.dumps(options), fitted=fitted)

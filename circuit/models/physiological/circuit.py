@@ -114,7 +114,7 @@ class PhysiologicalCircuit(BaseCircuit):
     )
     non_decision: float = _lasts(100.0, "a choice takes before its race begins", low=0)
     stop_latency: float = about(
-        number(190.0, 0, 60_000), "the time that a stop signal takes to act", "ms", "fitted"
+        number(197.0, 0, 60_000), "the time that a stop signal takes to act", "ms", "fitted"
     )
 
     rest: float = _lasts(250.0, "the cortex is clamped to a uniform belief", low=200)
