@@ -65,7 +65,7 @@ def make_variants(
         freed = {*free, *own}
         learner, wants_v0 = filled_in(learner, trials, freed), learner.v0 is None or "v0" in freed
         freed.discard("v0")
-        if wants_v0 and _heeds_v0(settings_for(learner, trials, freed), freed, trials):
+        if wants_v0 and _heeds_v0(settings_for(learner, trials, {*freed, "v0"}), freed, trials):
             freed.add("v0")
         settings = settings_for(learner, trials, freed)
         ranges = _ranges(settings, freed, trials)
@@ -99,8 +99,8 @@ def _heeds_v0(settings: TableSettings, free: set[str], trials: Trials) -> bool:
     if "persistence" in free:
         settings = replace(settings, persistence=0.5)
     one, other = (
-        learn_all(trials, replace(settings, v0=factor * settings.v0), {})["worth"]
-        for factor in (1, 0.3)
+        learn_all(trials, settings, {"v0": np.full(len(trials.subjects), v0)})["worth"]
+        for v0 in (0.25, 0.08)
     )
     return bool(np.abs(one - other).max() > 1e-9)
 

@@ -83,7 +83,7 @@ def test_rates_are_aligned_to_the_signal_and_by_default_half_of_the_stops_succee
     stopped = found.sel(condition="stopped")
     assert 190 < stopped.action_stn.idxmax() < 250 < stopped.action_arkypallidal.idxmax()
     assert stopped.action_output.sel(time=350) > stopped.action_output.sel(time=150) + 20
-    assert "Stopping takes" in draw(result, "stopping").get_supxlabel().replace("\n", " ")
+    assert "SSRT" in draw(result, "stopping").axes[0].get_legend().get_texts()[0].get_text()
 
 
 @pytest.mark.validate

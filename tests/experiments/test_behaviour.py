@@ -273,3 +273,9 @@ def test_a_calibration_finds_no_lapses_in_a_group_that_missed_nothing():
     found = pwrl.calibrate(CIRCUIT, table, free, columns=columns).lapse_share
     assert 0 < found[0] <= 3 / 60
     assert found[1] == 0
+
+
+def test_the_noise_of_rewards_is_fitted_for_the_learner_whose_choices_it_bears_on():
+    design = replace(COINS, means=np.array([[0.7, 0.3], [0.3, 0.7]]), rho=0.8, sd=0.2)
+    fits = pwrl.fit(table_of(design, n=1), ["confidence-weighted", "pwrl"])
+    assert fits.v0.notnull().values.ravel().tolist() == [False, True]
