@@ -74,12 +74,13 @@ class Diffusion(Softmax):
 
     Its choices are those of softmax, and its times do not depend on which bound is reached. A trial
     has no response if it is a lapse, if the deadline comes first, or if the bound that is reached
-    is that for withholding.
+    is that for withholding. Where subjects may withhold, a lapse cannot be told from that, and a
+    free share of lapses would inflate `go_bias` and beta.
     """
 
     def ranges(self, trials: Trials) -> dict[str, Range]:
         ranges = {"bound": Range(0.1, 20.0, usual=1.5), "non_decision": Range(0.0, 10.0, usual=0.3)}
-        if trials.missed is not None or trials.no_go is not None:
+        if trials.missed is not None:
             ranges["lapse_share"] = Range(0.0, 1.0, usual=_USUAL_LAPSES)
         return ranges
 
@@ -110,9 +111,7 @@ class Diffusion(Softmax):
             is_late = np.zeros((1, 1, 1))
             if np.isfinite(trials.deadline).any():
                 is_late = survival(scaled(trials.deadline.clip(max=1e3)), drift)
-            if trials.no_go is not None:
-                logs += np.log(attends)
-            else:
+            if trials.no_go is None:
                 in_time = 1 - (1 - GUESSES) * over_percepts(trials, is_late) + np.zeros_like(logs)
                 logs += _allowance(trials, in_time, attends)
             if not is_timed.all():
@@ -121,7 +120,7 @@ class Diffusion(Softmax):
                 # A subject withholds unless the evidence reaches the other bound in time.
                 withholds = (trials.action == trials.no_go) & (trials.offered.sum(-1) == 2)
                 goes = over_percepts(trials, expit(-drift) * (1 - is_late))
-                goes = attends * ((1 - GUESSES) * goes + GUESSES / 2)
+                goes = (1 - GUESSES) * goes + GUESSES / 2
                 logs[withholds] = np.log1p(-goes[withholds])
         return logs
 

@@ -274,7 +274,8 @@ def test_the_circuits_choices_and_times_are_fitted_and_replayed():
         pwrl.Learner(alpha=0.2, reward_model="bernoulli"),
     )
     run = pwrl.simulate(task, learner, circuit=circuit, policy=pwrl.Softmax(4), subjects=8)
-    fits = pwrl.fit(run, "pwrl", **COINS)
+    # Haste ends the slow races, so the deadline cuts none off.
+    fits = pwrl.fit(run, "pwrl", columns=pwrl.Columns(rt="rt", deadline=np.inf), **COINS)
     assert fits.beta.median() == pytest.approx(4, rel=0.3)
     assert 0.05 < fits.non_decision.median() < 0.25
 
