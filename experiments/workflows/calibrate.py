@@ -200,14 +200,20 @@ def _statistics(targets: dict[str, Target], fitted: list[np.ndarray]) -> xr.Data
     ]
     table = pd.concat(tables, ignore_index=True).rename_axis("statistic")
     is_misses = table["panel"].str.startswith("share of misses")
-    lapses = ((table["observed"] - table["fitted"]) / (1 - table["fitted"]))[is_misses].clip(0)
-    table.loc[is_misses, "fitted"] += lapses * (1 - table["fitted"])
+    misses = table[is_misses].set_index("of_group")
+    in_time = 1 - misses["fitted"]
+    lapses = ((misses["observed"] - misses["fitted"]) / in_time).clip(0)
+    table.loc[is_misses, "fitted"] += (lapses * in_time).to_numpy()
     result = xr.Dataset({name: ("statistic", x.tolist()) for name, x in table.items()})
-    shares = lapses.set_axis(table["of_group"][is_misses]).reindex(targets, fill_value=0)
     if is_misses.any():
         # The statistic also counts the time from which a deadline was inferred, which is no lapse.
         most = [x.unanswered_share for x in targets.values() if isinstance(x, TrialsTarget)]
-        result["lapse_share"] = "group", np.minimum(shares.to_numpy(), most)
+        share, margin = (
+            x.reindex(targets, fill_value=0).to_numpy()
+            for x in (lapses, misses["margin"] / in_time)
+        )
+        result["lapse_share"] = "group", np.minimum(share, most)
+        result["lapse_share_margin"] = "group", margin
     return result
 
 

@@ -262,7 +262,9 @@ def test_a_calibration_finds_the_threshold_whatever_is_missed(deadline, lapses):
     run = run.assign(choice=run.choice.where(~is_lapse, -1))
     found = pwrl.calibrate(circuit, run, {"motor_threshold": (0.6, 0.95)}, learner=learner)
     assert found.motor_threshold_low < 0.8 < found.motor_threshold_high < 0.9
-    assert found.lapse_share.item() == pytest.approx(lapses, abs=0.05)
+    # Only the trials that would have been in time can show a lapse.
+    margin = 0.05 if deadline > 1000 else found.lapse_share_margin.item()
+    assert abs(found.lapse_share.item() - lapses) < margin < 0.15
 
 
 @pytest.mark.validate
