@@ -49,6 +49,7 @@ def test_responding_rises_with_the_delay_and_failed_stops_are_quick():
     assert found.failed_time < found.go_time - 40
 
 
+@pytest.mark.validate
 def test_the_stopping_time_is_the_latency_and_a_little_whatever_the_delays_and_the_go_times():
     runs = [run(), run(STAIRCASE), run(beta=6, non_decision=250)]
     times = [summary(x).stopping_time.item() for x in runs]
@@ -180,6 +181,7 @@ def test_a_fit_recovers_a_learner_from_a_table_whose_no_go_trials_have_no_time()
         pwrl.fit(table, "pwrl")
 
 
+@pytest.mark.validate
 def test_a_stop_signal_task_takes_a_delay_of_the_outcome_as_any_other():
     result = run(pwrl.StopSignal(trials=8, stop_delays=[100], delay=(100, 900)))
     waited = result.onset.sel(phase="reward") - result.onset.sel(phase="hold")

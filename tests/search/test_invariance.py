@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pwrl
-from helpers import on_no_trial
+from helpers import on_no_trial, slow
 from pwrl.circuit.backend.runner import Runner
 
 SEEDS = (1, 3)
@@ -64,7 +64,9 @@ def assert_same(result, other, trials=slice(None)):
             np.testing.assert_allclose(theirs, own, atol=1e-6, err_msg=name)
 
 
-@both_circuits
+@pytest.mark.parametrize(
+    "circuit", [CIRCUITS["ideal"], slow(CIRCUITS["physiological"])], ids=CIRCUITS
+)
 def test_a_subject_does_not_depend_on_how_the_run_is_organised(
     circuit, random, monkeypatch, tmp_path
 ):
