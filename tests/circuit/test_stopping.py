@@ -57,7 +57,7 @@ def test_the_stopping_time_is_the_latency_and_a_little_whatever_the_delays_and_t
     assert CIRCUIT.stop_latency < min(times) < max(times) < CIRCUIT.stop_latency + 50
     assert np.ptp(times) < 30
     sooner = summary(run(stop_latency=90)).stopping_time
-    assert (times[0] - sooner).item() == pytest.approx(100, abs=15)
+    assert (times[0] - sooner).item() == pytest.approx(CIRCUIT.stop_latency - 90, abs=15)
 
 
 def test_the_pause_hastens_stopping_and_only_the_arkypallidal_cells_cancel():
