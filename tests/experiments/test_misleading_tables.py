@@ -64,7 +64,8 @@ def test_a_miss_with_a_code_is_no_action_and_the_code_belongs_to_its_column(clea
 @pytest.mark.parametrize("missing", [[], ["rt=0"]])
 def test_an_action_whose_time_is_0_is_kept(clean, missing):
     table = clean.assign(action=clean.action - 1, rt=clean.rt * (clean.action - 1))
-    fits = pwrl.fit(table, "pwrl", columns=pwrl.Columns(certain=True, rt="rt", missing=missing))
+    columns = pwrl.Columns(certain=True, rt="rt", missing=missing, deadline=float("inf"))
+    fits = pwrl.fit(table, "pwrl", columns=columns)
     assert (fits.n_trials.sum(), fits.n_times.sum()) == (40, table.action.sum())
 
 
