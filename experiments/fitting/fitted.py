@@ -58,7 +58,7 @@ class Fitted:
             )
         trials = with_scales(trials, self._options.get("shrink", False))
         scale, usual = np.zeros((2, len(trials.block_labels), 2))
-        for block, first in zip(*np.unique(trials.block, return_index=True), strict=True):
+        for block, first in enumerate(trials.block_starts):
             usual[block], by_label = self._options["scales"][trials.subjects[trials.subject[first]]]
             if_new = trials.scale[first] if by_label else usual[block]
             scale[block] = by_label.get(str(trials.block_labels[block]), if_new)

@@ -122,7 +122,7 @@ def _batches(
     learning, n_percepts = points[..., : len(_teaching(trials, model))], _n_percepts(trials, model)
     is_new = np.r_[True, (learning[:, 1:] != learning[:, :-1]).any((0, 2))]
     firsts, run_of = np.flatnonzero(is_new), is_new.cumsum() - 1
-    n_blocks = np.bincount(trials.subject[np.unique(trials.block, return_index=True)[1]])
+    n_blocks = np.bincount(trials.subject[trials.block_starts])
     size = max(len(trials.actions) * len(trials.states) / 8, 1)
     load = np.maximum(
         n_blocks * size * n_percepts**0.5 / _LEARNERS_AT_ONCE,

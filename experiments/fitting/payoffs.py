@@ -36,7 +36,7 @@ def with_scales(trials: Trials, pools_everyone: bool = False) -> Trials:
         pool = pd.factorize(trials.members["group"])[0][trials.subject]
     seen, sizes = _outcomes(trials), np.bincount(trials.block)
     scale, usual = np.tile([0.0, 1.0], (2, len(sizes), 1))
-    of_block = pool[np.unique(trials.block, return_index=True)[1]]
+    of_block = pool[trials.block_starts]
     unclear: list[int] = []
     for number, own in seen.groupby(of_block[seen["block"]]):
         found = _pairs(own) if _has_two_outcomes(own) else dict(_ranges(own))

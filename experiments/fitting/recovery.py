@@ -166,7 +166,7 @@ def _contingencies(trials: Trials, settings: Settings) -> tuple[np.ndarray, np.n
     imagined trial in the middle of the block's scale, which also stands in for an untried action.
     """
     shape = (trials.block.max() + 1, len(trials.actions), len(trials.states))
-    middle = trials.scale[np.unique(trials.block, return_index=True)[1]].mean(-1)[:, None, None]
+    middle = trials.scale[trials.block_starts].mean(-1)[:, None, None]
     log_density = _assumed(settings, trials.scale.T[..., None]).log_density
     taken, reward, weight = (trials.block, trials.action), trials.reward[:, None], trials.prior
     is_shown, unit = trials.feedback[:, None], trials.unit[:, None]

@@ -84,6 +84,11 @@ class Trials:
             self.subject.argsort(kind="stable"), np.bincount(self.subject).cumsum()[:-1]
         )
 
+    @cached_property
+    def block_starts(self) -> np.ndarray:
+        """The index of each block's first trial."""
+        return np.unique(self.block, return_index=True)[1]
+
     def total(self, by_trial: np.ndarray) -> np.ndarray:
         """Each subject's sum, along the first axis."""
         return self._membership @ by_trial

@@ -214,7 +214,7 @@ def _scales(trials: Trials) -> dict[str, list[Any]]:
     """Each subject's usual scale of rewards and, if they have several, each block's."""
     blocks: list[dict[str, list[float]]] = [{} for _ in trials.subjects]
     has_several = trials.total(1.0 * (trials.scale != trials.usual_scale).any(-1)) > 0
-    for block, first in zip(*np.unique(trials.block, return_index=True), strict=True):
+    for block, first in enumerate(trials.block_starts):
         if has_several[subject := trials.subject[first]]:
             blocks[subject][str(trials.block_labels[block])] = trials.scale[first].tolist()
     rows = zip(trials.subjects, trials.scale_of_subjects.tolist(), blocks, strict=True)

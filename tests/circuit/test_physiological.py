@@ -104,7 +104,7 @@ def test_larger_losses_do_harm_gradually():
     )
     errors = [abs(x - [6, 2]).median() for x in (slight, large, half)]
     # A learner that weighs by the cue alone errs by 2 rho (1 - rho) of the gap of 4.
-    assert errors[0] < 0.1 < errors[1] < 2 * 0.8 * 0.2 * 4 < errors[2]
+    assert errors[0] < 0.1 < errors[1] < 2 * 0.8 * 0.2 * 4 < errors[2] < 2.1
     # With half of the striatum little is learned, but each subject still ranks the states rightly.
     assert (half[:, 0] > half[:, 1]).all()
 

@@ -102,7 +102,7 @@ def test_lesions(study):
 def test_dopamine(study):
     result = study("dopamine")
     assert (result.scaled.sel(gain=0) == 4).all()
-    assert (result.asymmetric.sel(burst_share=[0.2, 0.5, 0.8]).diff("burst_share") > 0).all()
+    assert (result.asymmetric.diff("burst_share") > 0).all()
     # An offset moves the values by its own size, and further as it misleads the posterior.
     assert (result.shifted.sel(offset=[-0.5, 0, 0.5]).diff("offset") > 0.5).all()
     assert abs(result.error_curve.diff("error")).max() > 0.02
