@@ -25,6 +25,7 @@ from pwrl.figures import (
     laboratory,
     larsen,
     maps,
+    modes,
     scorecard,
     summaries,
 )
@@ -48,6 +49,7 @@ _VIEWS: dict[str, dict[str, tuple[View, str]]] = {
     },
     "learning-curves": {"curves": (maps.learning_curves, "episode")},
     "calibration": {"calibration": (calibration.calibration, "resampled")},
+    "stability": {"modes": (modes.modes, "growth")},
     "score": {"card": (scorecard.card, "finding")},
     "fit": {
         "comparison": (fits.comparison, "bic"),
@@ -127,7 +129,8 @@ def draw(result: Any, view: str | None = None, axes: GivenAxes = None, **options
         result: A dataset from pwrl, or for "stopping" also a table.
         view: A simulation or a sweep has "values", "activity" and "circuit". A
             comparison also has "agreement", "maps" and "belief". A fit has "comparison",
-            "predictive", "differences" and "recovery", and a score has "card". The names of
+            "predictive", "differences" and "recovery", a score has "card", and a result of
+            `pwrl.stability` has "modes". The names of
             `pwrl.analyse` work too. None is the result's first view, or for a sweep "sweep".
         axes: Your own axes, one for each panel. None makes a new figure.
         options: Those of `pwrl.analyse`, with a `label` for the legend where several results

@@ -7,9 +7,9 @@ import numpy as np
 
 from pwrl._protocol import Arrays
 from pwrl._streams import Cohort, Streams
-from pwrl.circuit.backend import stability
 from pwrl.circuit.backend.lowering import Lowering
 from pwrl.circuit.backend.programs import Program, Samples
+from pwrl.circuit.backend.step_check import find_unstable
 from pwrl.circuit.description.expressions import channels
 
 CHUNK_BYTES = 16_000_000
@@ -43,6 +43,8 @@ class Batch:
         self, lowering: Lowering, cohorts: Sequence[Cohort], person: Callable[[int], int] = int
     ) -> None:
         self._lowering, self._structure, self._cohorts = lowering, lowering.structure, cohorts
+        rings = {line.ring for line in self._structure.lines.values()}
+        self._watched = [name for name in self._structure.state if name not in rings]
         people = [(Streams(x.seed), list(map(person, x.subjects))) for x in cohorts]
         self._state = {
             name: self._side_by_side(np.concatenate([draw(*x) for x in people]))
@@ -61,8 +63,7 @@ class Batch:
     def warm_up(self, program: Program, chunk_trials: int) -> None:
         """Repeat the first phase with no input from the task, and keep what the dynamics reach."""
         s, d = self._structure, self._lowering.description
-        kept = [name for name, site in s.sites.items() if not site.ends]
-        kept += [line.ring for line in s.lines.values()]
+        kept = [*s.slopes, *s.rates, *s.lines, *(line.ring for line in s.lines.values())]
         for start in range(-d.warm_up, 0, chunk_trials):
             trials = range(start, min(start + chunk_trials, 0))
             self._run(program, self.values(trials, None, {}), kept)
@@ -70,15 +71,23 @@ class Batch:
     def find_unstable(self, program: Program, inputs: Arrays) -> str | None:
         """Try the first trial, and name a variable that the time step is too long for."""
         s, d = self._structure, self._lowering.description
-        watched = [name for name in s.state if name not in {x.ring for x in s.lines.values()}]
         most = np.clip(_MOMENTS_BY_VARIABLES // (len(s.slopes) + 1), 24, 400)
-        count = np.clip(CHUNK_BYTES // sum(8 * s.size(s.scopes[x]) for x in watched), 2, most)
-        period = d.trial_steps // count | 1  # odd, to meet both sides of a zigzag
-        values = self.values(range(1), inputs, dict.fromkeys(watched, period))
+        count = np.clip(CHUNK_BYTES // sum(8 * s.size(s.scopes[x]) for x in self._watched), 2, most)
+        return find_unstable(s, *self.probe(program, inputs, d.trial_steps // count, d.phases))
+
+    def probe(
+        self, program: Program, inputs: Arrays, period: int, phases: Sequence[str]
+    ) -> tuple[Arrays, Arrays, int]:
+        """Try a trial. Return its values, its state about every `period` steps, and its steps.
+
+        Only the leading `phases` count.
+        """
+        period |= 1  # odd, to meet both sides of a zigzag
+        values = self.values(range(1), inputs, dict.fromkeys(self._watched, period))
         samples = program.run(values)
-        n_steps = int(self._steps_taken(samples).flat[0])
-        moments = {name: samples.series[name][: math.ceil(n_steps / period)] for name in watched}
-        return stability.find_unstable(s, values, moments, n_steps)
+        n_steps = int(self._steps_taken(samples, phases).flat[0])
+        moments = {x: samples.series[x][: math.ceil(n_steps / period)] for x in self._watched}
+        return values, moments, n_steps
 
     def culprit(self) -> str | None:
         """The first part whose state is no longer finite."""
@@ -91,7 +100,7 @@ class Batch:
         Without `inputs` the trials are those of the warm-up.
         """
         lowering, d = self._lowering, self._lowering.description
-        run_steps = len(trials) * (d.phase_steps[d.phases[0]] if inputs is None else d.trial_steps)
+        run_steps = len(trials) * (d.warm_up_steps if inputs is None else d.trial_steps)
         steps = {f"{name}__every": periods.get(name, run_steps) for name in self._structure.state}
         steps |= {
             "warming_up": int(inputs is None),
@@ -99,6 +108,8 @@ class Batch:
             "pwrl_run_steps": run_steps,
             "pwrl_tick_steps": math.gcd(*lowering.boundaries),
         }
+        if inputs is None:
+            steps[f"{d.phases[0]}__longest"] = d.warm_up_steps
         tables = {}
         for name, stream in lowering.streams.items():
             if stream.draw:

@@ -39,6 +39,10 @@ def _function(name: str, arguments: str, numpy: Callable, cpp: str) -> b2.Functi
         return numpy(*values)  # Brian2 sets attributes on it, which NumPy's own would refuse
 
     function = b2.Function(plain, arg_units=[1] * len(arguments), return_unit=1)
+    if name == "where":  # the equations of the groups use it too, and have units
+        function = b2.Function(
+            plain, arg_units=[1, None, "y"], arg_names=[*arguments], return_unit=lambda x, y, z: y
+        )
     signature = f"double {name}({', '.join(f'double {x}' for x in arguments)})"
     function.implementations.add_implementation("numpy", plain)
     function.implementations.add_implementation(

@@ -8,6 +8,7 @@ from pwrl._streams import Cohort
 from pwrl._system import require_memory
 from pwrl.circuit.backend.anatomical import AnatomicalWiring, wire_in_real_time
 from pwrl.circuit.backend.batch import Batch
+from pwrl.circuit.backend.binding import bind
 from pwrl.circuit.backend.compiler import find_compiler
 from pwrl.circuit.backend.lowering import Lowering
 from pwrl.circuit.backend.programs import prepare
@@ -35,6 +36,7 @@ def wire_live(
     if warm_up:
         with prepare(s, "fused", find_compiler()) as program:
             batch.warm_up(program, warm_up)
+    bind(lowering, description)
     # Brian2 parses again at every run, with several frames for each operation.
     longest = max(map(len, s.slopes.values()), default=0)
     sys.setrecursionlimit(max(sys.getrecursionlimit(), min(longest, 10_000)))

@@ -9,10 +9,10 @@ import numpy as np
 from pwrl._streams import Streams
 from pwrl.circuit.backend import timing
 from pwrl.circuit.backend.optimising import gate_of
-from pwrl.circuit.backend.structure import EXTERNAL, Assignment, Line, Site, Structure
+from pwrl.circuit.backend.structure import Assignment, Line, Structure
 from pwrl.circuit.backend.variables import Stream, Variables
 from pwrl.circuit.description.description import Description, in_order, mentions
-from pwrl.circuit.description.expressions import Scope, channels, join, substitute, words
+from pwrl.circuit.description.expressions import channels, join, substitute, words
 from pwrl.circuit.description.feedback import centred, could_be_centred
 from pwrl.circuit.description.internal import (
     Alias,
@@ -46,7 +46,7 @@ _HASH_SD = 2**31 / math.sqrt(3)
 _LONGEST_TRIAL = 2**31 - 1  # steps
 
 
-def _stem(projection: str) -> str:
+def stem_of(projection: str) -> str:
     return projection.replace("->", "__")
 
 
@@ -60,6 +60,8 @@ class Lowering(Variables):
         self.reported = [*d.all(Readout), *d.all(Plasticity)]
         self.faults: list[str] = []  # for each scope, the number of the first check that failed
         self.sums: list[str] = []  # for each scope, a sum that is finite only if all terms are
+        self.draws: dict[str, str] = {}  # for each white noise, a draw with a variance of 1
+        self._ports: dict[str, dict[str, str]] = {}
         self._on_loops, self._centred = could_be_centred(d), centred(d)
         if d.trial_steps > _LONGEST_TRIAL:
             raise InputError(f"A trial has over {_LONGEST_TRIAL:,} steps. Use a larger dt.")
@@ -89,33 +91,31 @@ class Lowering(Variables):
 
     def _population(self, part: Population) -> None:
         s, name, scope = self.structure, part.name, self.structure.scopes[part.name]
-        d, drive = self.description, f"({self._formula(part)}) + {EXTERNAL}"
+        d, drive = self.description, f"({self._formula(part)})"
         # Half a step on the time constant turns Euler's step of the leak into the trapezoidal one.
         is_centred = any(x.name in self._centred for x in d.afferents(name))
         tau = self.give(f"{name}__tau", part.tau + is_centred * d.dt / 2)
-        s.sites[name] = Site(name, "rate")
         x = rate = name
         noisy = with_noise_unrectified(drive, d.all(WhiteNoise))
         if part.transfer or part.neurons or noisy:
             x = rate = f"{name}__x"
-            s.sites[x] = Site(name, "x")
             self.keep(name, scope)
         self.keep(x, scope, part.start)
         if part.transfer:
             rate, drive = (substitute(text, {"x": x}) for text in (part.transfer, drive))
         else:
             drive = noisy or f"rectify({drive})"
-        s.slopes[x] = self.translate(f"({self._with_noise(name, drive)} - {x}) / {tau}")
+        s.slopes[x] = self.translate(f"({self.with_noise(name, drive)} - {x}) / {tau}")
         if s.is_single and part.tau > _SLOW_TAU * self.description.dt:
             s.slow.append(x)
         if part.neurons:
             noise = self.keep(f"{name}__noise", scope)
-            s.sites[noise] = Site(name, "noise")
+            self.give(f"{name}__neurons", part.neurons)
             spread = self.give(f"{name}__spread", math.sqrt(1000 / part.neurons))
             # The noisy rate in this place would feed on itself near zero, and magnify rounding.
             s.rates.append(expected := self.keep(f"{name}__expected", scope))
             s.stepping.append(Assignment(expected, self.translate(f"rectify({rate})")))
-            spikes = f"{spread} * sqrt({expected}) * {self._white(noise, scope, s.is_single)}"
+            spikes = f"{spread} * sqrt({expected}) * {self._white(noise, s.is_single)}"
             s.slopes[noise] = self.translate(f"({spikes} - {noise}) / {NOISE_TAU}")
             rate = f"{expected} + {noise}"
         if x != name:
@@ -124,8 +124,8 @@ class Lowering(Variables):
 
     def _trace(self, part: Trace) -> None:
         s = self.structure
-        s.sites[self.keep(part.name, s.scopes[part.name])] = Site(part.name, "level")
-        s.slopes[part.name] = self.translate(self._with_noise(part.name, self._formula(part)))
+        self.keep(part.name, s.scopes[part.name])
+        s.slopes[part.name] = self.translate(self.with_noise(part.name, self._formula(part)))
         moving = [*self.description.all(Population), *self.description.all(Trace)]
         if gate := gate_of(s, s.slopes[part.name], moving):
             s.gates[part.name] = gate
@@ -134,21 +134,25 @@ class Lowering(Variables):
         if not part.lasting:
             self.assign(part.name, "0", "pwrl_opens")
 
-    def _formula(self, part: Any) -> str:
-        """A part's expression, with its projections in the places of its ports."""
-        ports: dict[str, list[str]] = {"input": []}
-        for projection in self.description.afferents(part.name):
-            ports.setdefault(projection.port, []).append(self._term(projection))
-        known = {port: f"({' + '.join(terms) or 0})" for port, terms in ports.items()}
-        return substitute(formula(part), known)
+    def ports(self, target: str) -> dict[str, str]:
+        """The sum of the projections at each port of a part."""
+        if target not in self._ports:
+            terms: dict[str, list[str]] = {"input": []}
+            for projection in self.description.afferents(target):
+                terms.setdefault(projection.port, []).append(self._term(projection))
+            self._ports[target] = {x: f"({' + '.join(y) or 0})" for x, y in terms.items()}
+        return self._ports[target]
 
-    def _with_noise(self, name: str, drive: str) -> str:
+    def _formula(self, part: Any) -> str:
+        return substitute(formula(part), self.ports(part.name))
+
+    def with_noise(self, name: str, drive: str) -> str:
         if "xi" not in words(drive):
             return drive
-        return substitute(drive, {"xi": self._white(name, self.structure.scopes[name])})
+        return substitute(drive, {"xi": self._white(name)})
 
     def _term(self, projection: Projection) -> str:
-        s, stem = self.structure, _stem(projection.name)
+        s, stem = self.structure, stem_of(projection.name)
         has_line = projection.delay is not None or projection.name in self._on_loops
         signal = self._line(projection, stem) if has_line else projection.source
         scope, weight = s.scopes[signal], projection.weight
@@ -179,7 +183,6 @@ class Lowering(Variables):
         steps = self.description.steps(projection.delay or 0, f"The delay of {projection.name}")
         length = max(_SHORTEST_RING, 2 ** steps.bit_length())
         s.sizes[f"lag_{length}"], s.scopes[f"{stem}__out"] = length, scope
-        s.sites[f"{stem}__out"] = Site(projection.name.replace("->", "_axons_to_"), "rate")
         s.lines[f"{stem}__out"] = Line(
             projection.source,
             self.keep(f"{stem}__ring", (f"lag_{length}", *scope)),
@@ -190,20 +193,23 @@ class Lowering(Variables):
         )
         return self.keep(f"{stem}__out", scope)
 
-    def _white(self, name: str, scope: Scope, is_uniform: bool = False) -> str:
+    def _white(self, name: str, is_uniform: bool = False) -> str:
         """White noise from a key for each unit and trial, so that it follows the seed alone.
 
         Uniform draws cost half as much, and suit noise that a synapse and a membrane will filter.
         """
+        scope = self.structure.scopes[name]
         shape = self.structure.shape(channels(scope))
 
         def keys(streams: Streams, subjects: range, trials: range) -> np.ndarray:
             return np.floor(2**31 * streams.uniform(name, subjects, trials, *shape))
 
-        self.structure.keys.append(f"{name}__key")
-        self.load(f"{name}__key", scope, Stream(1, False, keys, channels(scope)))
-        draw = f"pwrl_{'hash' if is_uniform else 'white'}({name}__key, pwrl_now)"
-        return f"({draw} / (sqrt(dt) * {_HASH_SD}))" if is_uniform else f"({draw} / sqrt(dt))"
+        if name not in self.draws:
+            self.structure.keys.append(f"{name}__key")
+            self.load(f"{name}__key", scope, Stream(1, False, keys, channels(scope)))
+            draw = f"pwrl_{'hash' if is_uniform else 'white'}({name}__key, pwrl_now)"
+            self.draws[name] = f"{draw} / {_HASH_SD}" if is_uniform else draw
+        return f"({self.draws[name]} / sqrt(dt))"
 
     def _schedule(self) -> None:
         """Order what happens at moments: by phase, and then as written."""
@@ -227,7 +233,9 @@ class Lowering(Variables):
         self._refresh_rates("pwrl_running")  # a transfer can use what has just changed
 
         for name, line in s.lines.items():
-            cuts = [x.ms for x in d.all(Shortcut).values() if name == _stem(x.projection) + "__out"]
+            cuts = [
+                x.ms for x in d.all(Shortcut).values() if name == stem_of(x.projection) + "__out"
+            ]
             if cuts:
                 longest = self.give(f"{name}__longest", self.values[line.steps])
                 steps = f"{longest} - floor(({' + '.join(cuts)}) / dt + 0.5)"
@@ -260,9 +268,6 @@ class Lowering(Variables):
 
     def _update(self, part: Latch | Plasticity) -> None:
         self.keep(part.name, self.structure.scopes[part.name], part.start)
-        if isinstance(part, Plasticity) and part.site and part.synapses:
-            ends = tuple(part.site.split("->"))
-            self.structure.sites[part.name] = Site(part.synapses, part.name, ends)
         self.assign(part.name, self._formula(part), timing.moment(self, part))
 
     def _input(self, part: Input) -> None:

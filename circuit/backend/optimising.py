@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from pwrl.circuit.backend.narrowing import narrow
-from pwrl.circuit.backend.structure import EXTERNAL, Assignment, Structure
-from pwrl.circuit.description.expressions import join, parse, substitute
+from pwrl.circuit.backend.structure import Assignment, Structure
+from pwrl.circuit.description.expressions import join, parse
 from pwrl.circuit.description.graphs import cycles
 
 _CHAINS = {ast.Add: (ast.Add, ast.Sub), ast.Mult: (ast.Mult, ast.Div)}
@@ -78,7 +78,7 @@ class _Hoister:
         self._known: dict[str, str] = {}
 
     def __call__(self, expression: str) -> str:
-        return ast.unparse(self._visit(parse(substitute(expression, {EXTERNAL: "0"}))))
+        return ast.unparse(self._visit(parse(expression)))
 
     @property
     def constants(self) -> list[str]:

@@ -12,9 +12,11 @@ from pwrl._protocol import Arrays
 from pwrl._streams import Cohort, batches, side_by_side
 from pwrl._system import require_memory
 from pwrl.circuit.backend.batch import CHUNK_BYTES, Batch, reserve_tables
+from pwrl.circuit.backend.binding import bind
 from pwrl.circuit.backend.compiler import find_compiler
 from pwrl.circuit.backend.lowering import NO_FAULT, Lowering
 from pwrl.circuit.backend.programs import Program, prepare
+from pwrl.circuit.backend.resting import Rest, analyse_rest, require_small
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.expressions import Scope, channels
 from pwrl.circuit.description.parts import Check, Population, Projection
@@ -78,6 +80,8 @@ class Runner:
         self._layout, self._target = layout, target
         self._compiler = None if target == "numpy" else find_compiler()
         self.lowering = Lowering(description, self._width(), precision)
+        if layout == "anatomical" or not self._compiler:
+            bind(self.lowering, description)
         # In single precision another rounding would soon change a reaction time.
         self.lowering.structure.is_strict = precision == "single" and widest_batch(description) > 1
         if self._bytes() > _LARGEST_PROGRAM:
@@ -120,9 +124,7 @@ class Runner:
         """
         s, everyone = self.lowering.structure, range(self._n_subjects)
         all_cohorts = list(batches(self._seeds, everyone, s.sizes["subject"]))
-        length = reserve_tables(
-            self.lowering, _CHUNK_TRIALS if self._compiler else _CHUNK_INTERPRETED
-        )
+        length = self._reserve_tables()
         tables = 8 * sum(map(math.prod, s.tables.values()))
         workers = min(workers, len(all_cohorts))
         require_memory(
@@ -153,6 +155,21 @@ class Runner:
             finally:
                 program.stop()
                 pool.shutdown(cancel_futures=True)
+
+    def rest(self, feed: Feed, n_modes: int) -> Rest:
+        """The first subject's resting state, after any warm-up, and its leading modes."""
+        d, cohort = self.description, Cohort(self._seeds[0], range(1), slice(0, 1))
+        require_small(self.lowering)
+        length, batch = self._reserve_tables(), Batch(self.lowering, [cohort])
+        period = max(d.phase_steps[d.phases[0]] // 64, d.trial_steps // 2000)
+        with prepare(self.lowering.structure, self._layout, self._compiler) as program:
+            batch.warm_up(program, length)
+            values, moments, _ = batch.probe(program, feed(cohort, range(1)), period, d.phases[:1])
+        return analyse_rest(self.lowering, values, moments, n_modes)
+
+    def _reserve_tables(self) -> int:
+        most = _CHUNK_TRIALS if self._compiler else _CHUNK_INTERPRETED
+        return reserve_tables(self.lowering, most)
 
     def _width(self) -> int:
         """How many subjects one program runs side by side."""

@@ -1,15 +1,13 @@
 """A circuit reduced to variables and statements, which is all that a layout needs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pwrl.circuit.description.expressions import Scope, words
-
-EXTERNAL = "pwrl_external"  # in a slope: what a user's own Brian2 synapses add to the drive
 
 
 @dataclass(frozen=True)
@@ -44,13 +42,42 @@ class Line:
     ahead: str
 
 
-@dataclass(frozen=True)
-class Site:
-    """Where the anatomical layout keeps a variable. With `ends`, the group is a Synapses."""
+class Quantity(NamedTuple):
+    """A variable or an expression, with the powers of ms and of Hz in its unit."""
 
-    group: str
-    variable: str
-    ends: tuple[str, ...] = ()
+    text: str
+    powers: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Nucleus:
+    """A NeuronGroup. It is `given` some expressions, and is the home of some variables."""
+
+    name: str
+    equations: list[str]
+    given: dict[str, Quantity]
+    homes: dict[str, Quantity]
+
+
+@dataclass(frozen=True)
+class Pathway:
+    """A Synapses from the home of the variable `source` to the nucleus `target`."""
+
+    name: str
+    source: str
+    target: str
+    pattern: str
+    equations: list[str]
+    given: dict[str, Quantity]
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """The anatomical layout integrates these equations in the place of the slopes."""
+
+    nuclei: list[Nucleus]
+    pathways: list[Pathway]
+    plastic: dict[str, tuple[str, str, str]]  # for some weights: their Synapses, and its ends
 
 
 @dataclass
@@ -70,7 +97,6 @@ class Structure:
     tables: dict[str, tuple[int, int]] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
     poolings: dict[str, Pooling] = field(default_factory=dict)
-    sites: dict[str, Site] = field(default_factory=dict)
     state: list[str] = field(default_factory=list)
     logged: list[str] = field(default_factory=list)
     rates: list[str] = field(default_factory=list)
@@ -86,6 +112,7 @@ class Structure:
     is_single: bool = False  # whether the fused step computes in single precision
     is_strict: bool = False  # whether it must round alike whatever the number of subjects
     slow: list[str] = field(default_factory=list)  # whose steps that precision would round away
+    anatomy: Anatomy | None = None
     # The fused layout's optimisations fill these in.
     preparing: list[Assignment] = field(default_factory=list)  # before the slopes
     narrow: set[str] = field(default_factory=set)  # held in single precision
@@ -101,14 +128,14 @@ class Structure:
         tables = {name: math.prod(shape) for name, shape in self.tables.items()}
         return tables | {x: self.size(y) for x, y in self.scopes.items() if x not in self.aliases}
 
-    def units(self, reader: Scope, source: Scope, **fixed: int) -> np.ndarray:
-        """For each unit of `reader`, the unit of `source` that lies on the same axes."""
-        grid = np.indices(self.shape(reader)).reshape(len(reader), self.size(reader))
-        position: dict[str, Any] = dict(zip(reader, grid, strict=True)) | fixed
-        flat: Any = 0
-        for axis in source:
-            flat = flat * self.sizes[axis] + position[axis]
-        return np.broadcast_to(flat, self.size(reader)).astype(np.int32)
+    def positions(self, scope: Scope) -> dict[str, Any]:
+        """Where each unit lies on each axis."""
+        grid = np.indices(self.shape(scope)).reshape(len(scope), self.size(scope))
+        return dict(zip(scope, grid, strict=True))
+
+    def units(self, scope: Scope, positions: Mapping[str, Any]) -> Any:
+        """The numbers of the units that lie at some positions."""
+        return sum(positions[axis] * self.size(scope[n + 1 :]) for n, axis in enumerate(scope))
 
     def mentioned(self, expression: str) -> list[str]:
         """The variables that an expression names, in order."""

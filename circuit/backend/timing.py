@@ -57,7 +57,7 @@ def keep_trials(variables: Variables) -> None:
 def _trial_steps(variables: Variables) -> str:
     """A warm-up has the first phase alone."""
     d = variables.description
-    every_phase = " + ".join(f"{name}__steps" for name in d.phase_steps)
+    every_phase = " + ".join(f"{name}__steps" for name in (d.phases if d.rest else d.phase_steps))
     return f"where(warming_up, {d.phases[0]}__steps, {every_phase})"
 
 
@@ -66,6 +66,7 @@ def keep_phases(variables: Variables) -> None:
     d, s = variables.description, variables.structure
     variables.assign("pwrl_next", "where(pwrl_running, pwrl_infinity, -1)")
     last_stop, conditions = "0", []
+    variables.boundaries.add(d.warm_up_steps)
     for name, phase in d.all(Phase).items():
         longest = variables.give(f"{name}__longest", d.phase_steps[name])
         start, steps, stop, due = (

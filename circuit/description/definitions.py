@@ -18,7 +18,7 @@ def expand(d: Description) -> Description:
     """The same circuit without definitions. One of parameters alone becomes a parameter."""
     constants = {name: x for name, x in d.all(Parameter).items() if x.sd is None}
     for name, phase in d.all(Phase).items():
-        if not phase.varies:
+        if not (phase.varies or d.rest):
             constants[f"{name}_duration"] = Parameter("duration", phase.duration)
     texts: dict[str, str] = {}
 

@@ -71,7 +71,8 @@ class Description:
     """Parts in the order written, the numbers of states and actions, and the time step in ms.
 
     `given` names the parts from the task. If it `is_for_build`, a lesion gives its factor to
-    every part, and numbers say where it acts, so that one build serves all lesions.
+    every part, and numbers say where it acts, so that one build serves all lesions. With
+    `rest`, a trial has its first phase alone, for so many ms.
     """
 
     parts: tuple[Any, ...]
@@ -80,6 +81,7 @@ class Description:
     dt: float
     given: frozenset[str] = frozenset()
     is_for_build: bool = False
+    rest: float | None = None
 
     def __post_init__(self) -> None:
         seen: dict[str, Part] = {}
@@ -167,12 +169,16 @@ class Description:
         steps = {name: self.steps(x.duration, f"The {name} phase") for name, x in phases.items()}
         if not any(steps.values()):
             raise InputError("The circuit's trial takes no time. Add a Phase.")
+        if self.rest:
+            steps[next(x for x in steps if steps[x])] = self.steps(self.rest, "FreeRun.duration")
         return steps
 
     @property
     def phases(self) -> list[str]:
         """The phases that take any time."""
-        return [name for name, steps in self.phase_steps.items() if steps]
+        return [name for name, steps in self.phase_steps.items() if steps][
+            : 1 if self.rest else None
+        ]
 
     def phase(self, name: str) -> str:
         """A phase of this task's trials by its name, or the one that the "response" begins."""
@@ -190,16 +196,21 @@ class Description:
     @property
     def trial_steps(self) -> int:
         """The most that a trial can take."""
-        return sum(self.phase_steps.values())
+        return sum(self.phase_steps[name] for name in self.phases)
 
     @property
     def warm_up(self) -> int:
         return self.all(Phase)[self.phases[0]].warm_up
 
     @property
+    def warm_up_steps(self) -> int:
+        """Of each repeat of the first phase."""
+        return self.steps(self.all(Phase)[self.phases[0]].duration, "The first phase")
+
+    @property
     def clock(self) -> tuple[str, ...]:
         """The scope of time. Where a phase can vary, each subject lives in its own."""
-        return ("subject",) if any(x.varies for x in self.all(Phase).values()) else ()
+        return ("subject",) if any(self.all(Phase)[x].varies for x in self.phases) else ()
 
     def n_values(self, part: Input) -> int:
         """How many values an input has in a trial."""

@@ -48,7 +48,7 @@ class Alias(Named):
 
 @dataclass(frozen=True)
 class Shortcut(Named):
-    """Shortens the delay of `projection` by the value that `ms` has as each trial starts."""
+    """Shortens the delay of `projection` by the value of `ms`."""
 
     projection: str = text(REQUIRED)
     ms: str = text(REQUIRED)

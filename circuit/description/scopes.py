@@ -130,7 +130,7 @@ class Scopes:
                 self.of[part.name] = crossed(self.of[part.source])
             elif isinstance(part, Latch | Plasticity):
                 try:
-                    scope = self.expression(formula(part), **self._ports(part))
+                    scope = self.expression(formula(part), **self.ports(part))
                 except InputError:
                     continue  # a scope that is still growing, or a mistake that `_check` names
                 start = self.of.get(part.start, ()) if isinstance(part.start, str) else ()
@@ -138,7 +138,7 @@ class Scopes:
                 self.of[part.name] = join((*self.of[part.name], *scope, *start, *own))
         return before != self.of
 
-    def _ports(self, part: Any) -> dict[str, Scope]:
+    def ports(self, part: Any) -> dict[str, Scope]:
         ports: dict[str, Scope] = {"input": ()}
         for projection in self.description.afferents(part.name):
             with blaming(projection):
@@ -158,7 +158,7 @@ class Scopes:
         if isinstance(part, Population | Trace):
             self._check_drive(part)
         if isinstance(part, Latch | Plasticity | Check | Shortcut):
-            self.expression(formula(part), **self._ports(part))
+            self.expression(formula(part), **self.ports(part))
         if isinstance(start := getattr(part, "start", 0), str):
             if start not in d.all(Parameter):
                 raise unknown(
@@ -212,7 +212,7 @@ class Scopes:
 
     def _check_drive(self, part: Population | Trace) -> None:
         d, own = self.description, self.of[part.name]
-        ports = self._ports(part) | ({"x": own} if getattr(part, "transfer", None) else {})
+        ports = self.ports(part) | ({"x": own} if getattr(part, "transfer", None) else {})
         self._require_within(part, self.expression(part.drive, xi=own, **ports), "drive")
         if "xi" in words(part.drive) and not is_linear(tree_of(part.drive), "xi"):
             raise InputError(

@@ -24,7 +24,7 @@ def to_json(d: Description) -> str:
         if isinstance(part, Table) and key(part) not in d.given:
             own["values"] = np.asarray(part.values).tolist()
         parts.append({"kind": kind.__name__.lower()} | own)
-    return json.dumps({"dt": d.dt, "parts": parts, "given": sorted(d.given)})
+    return json.dumps({"dt": d.dt, "parts": parts, "given": sorted(d.given), "rest": d.rest})
 
 
 def from_json(text: str) -> Description:
@@ -33,7 +33,9 @@ def from_json(text: str) -> Description:
     values = {part.name: getattr(part, "value", 1) for part in parts}
     n_states, n_actions = (int(values.get(name, 1)) for name in ("n_states", "n_actions"))
     given = frozenset(stored.get("given", _ALWAYS_GIVEN))
-    return Description(parts, n_states, n_actions, stored["dt"], given=given)
+    return Description(
+        parts, n_states, n_actions, stored["dt"], given=given, rest=stored.get("rest")
+    )
 
 
 def _restored(stored: dict[str, Any]) -> Named:

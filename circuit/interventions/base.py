@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,21 @@ from pwrl._fields import (
     Checked,
     about,
     check_instance,
+    declare,
     numbers,
     several,
 )
 from pwrl.circuit.description.description import Description, key, mentions
+from pwrl.circuit.description.expressions import channels, check_expression
 from pwrl.circuit.description.internal import Switch
 from pwrl.circuit.description.parts import (
     PUBLIC_PARTS,
+    Latch,
     Part,
+    Readout,
+    Trace,
 )
+from pwrl.circuit.description.scopes import Scopes
 from pwrl.errors import InputError, unknown
 
 KINDS: dict[str, type["Intervention"]] = {}  # by the names that configurations and results use
@@ -35,9 +41,9 @@ def kind_name(kind: type) -> str:
 class Intervention(Checked):
     """Base of the interventions. One of your own is a frozen dataclass with the method `change`.
 
-    `trials` and `labels` limit one to some trials. None acts in a warm-up, so a circuit meets it
-    as a settled animal would. In a configuration, its `kind` is its class's name in lower case,
-    with hyphens between the words.
+    `trials` and `labels` limit one to some trials, and `when` to some times. None acts in a
+    warm-up, so a circuit meets it as a settled animal would. In a configuration, its `kind` is its
+    class's name in lower case, with hyphens between the words.
     """
 
     trials: Sequence[int] | None = about(
@@ -45,6 +51,13 @@ class Intervention(Checked):
     )
     labels: Sequence[str] | None = about(
         several(None), "the labels of the trials that it acts on. None is all"
+    )
+
+    when: str | None = about(
+        declare(None, check_expression),
+        'a condition on populations or traces, such as "greatest(stn) > 40", which is tested at '
+        "every time step. It acts only while that holds, and the result has the share of each "
+        "trial in which it did. None is always",
     )
 
     def __post_init__(self) -> None:
@@ -62,8 +75,8 @@ class Intervention(Checked):
     def change(self, parts: Mapping[str, Any], name: str) -> Iterable[Part]:
         """New parts, and parts to put in the places of their namesakes among the circuit's `parts`.
 
-        Begin each new name with `name`. In an expression, `name` followed by `_on` is 1 on the
-        trials that the intervention reaches, and 0 on the others.
+        Begin each new name with `name`. In an expression, `name` followed by `_on` is 1 while
+        the intervention acts, and else 0.
         """
         raise InputError(f"{type(self).__name__} does nothing. Give it the method `change`.")
 
@@ -74,11 +87,11 @@ class Intervention(Checked):
         for part in parts:
             check_instance(f"What {type(self).__name__}.change gives", part, PUBLIC_PARTS, "a part")
             d = d.replace(part) if key(part) in d.named else d.add(part)
-        is_limited = self.trials is not None or self.labels is not None
+        is_limited = (self.trials, self.labels, self.when) != (None, None, None)
         if is_limited and not any(f"{name}_on" in mentions(part) for part in parts):
             raise InputError(
-                f"{type(self).__name__} would act on every trial, whatever its `trials` and "
-                "`labels`. Let its expressions use its `name` followed by _on."
+                f"{type(self).__name__} would act on every trial, whatever its `trials`, "
+                "`labels` and `when`. Let its expressions use its `name` followed by _on."
             )
         return d
 
@@ -96,7 +109,36 @@ def _named(interventions: Sequence[Intervention]) -> dict[str, Intervention]:
 
 def intervene(d: Description, interventions: Sequence[Intervention]) -> Description:
     for name, intervention in _named(interventions).items():
-        d = intervention._change(d.add(Switch(f"{name}_on")), name)
+        d = d.add(Switch(_switch(name, intervention)))
+        d = intervention._change(
+            _in_closed_loop(d, name, when) if (when := intervention.when) else d, name
+        )
+    return d
+
+
+def _switch(name: str, intervention: Intervention) -> str:
+    return f"{name}_armed" if intervention.when else f"{name}_on"
+
+
+def _in_closed_loop(d: Description, name: str, when: str) -> Description:
+    """The condition is tested first, so that other latches see its value of the same step."""
+    d = d.add(
+        Trace(
+            f"{name}_time", f"{name}_on", channels=1, note="for which the intervention has acted"
+        ),
+        Readout(f"{name}_share", f"{name}_time / time"),
+    )
+    test = Latch(f"{name}_on", f"{name}_armed and ({when})", every=d.dt)
+    d = replace(d, parts=(test, *d.parts))
+    try:
+        scope = Scopes(d.change(f"{name}_time", drive="0")).of[test.name]
+    except InputError as error:
+        raise InputError(f"An intervention cannot act when {when!r}. {error}") from error
+    if channels(scope):
+        raise InputError(
+            f"The condition {when!r} has a value for each {channels(scope)[0]}. Pool them, as with "
+            "greatest(...) or total(...)."
+        )
     return d
 
 
@@ -105,7 +147,7 @@ def switches(
 ) -> dict[str, np.ndarray]:
     """The inputs that say which trials each intervention reaches."""
     return {
-        f"{name}_on": _among(trials, x.trials) & _among(labels, x.labels)
+        _switch(name, x): _among(trials, x.trials) & _among(labels, x.labels)
         for name, x in _named(interventions).items()
     }
 

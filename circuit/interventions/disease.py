@@ -23,6 +23,13 @@ def _require_tonic_dopamine(intervention: Intervention, parts: Mapping[str, Any]
         )
 
 
+def _extended(parts: Mapping[str, Any], latch: str, name: str, term: str) -> Part:
+    """A latch with one more term, which is taken as often as the intervention can change."""
+    part = parts[latch]
+    every = part.every or parts[f"{name}_on"].every
+    return replace(part, expression=f"({part.expression}) {term}", every=every)
+
+
 @dataclass(frozen=True)
 class Depletion(Intervention):
     """Parkinson's disease: a loss of dopamine terminals, and so of tonic and phasic release."""
@@ -31,9 +38,8 @@ class Depletion(Intervention):
 
     def change(self, parts: Mapping[str, Any], name: str) -> Iterator[Part]:
         _require_tonic_dopamine(self, parts)
-        surviving = parts["surviving"]
         yield Parameter(name, self.loss, note="the share of dopamine terminals that are lost")
-        yield replace(surviving, expression=f"({surviving.expression}) * (1 - {name}_on * {name})")
+        yield _extended(parts, "surviving", name, f"* (1 - {name}_on * {name})")
 
 
 @dataclass(frozen=True)
@@ -46,9 +52,8 @@ class Levodopa(Intervention):
 
     def change(self, parts: Mapping[str, Any], name: str) -> Iterator[Part]:
         _require_tonic_dopamine(self, parts)
-        supplement = parts["supplement"]
         yield Parameter(name, self.dose, note="the dose, where 1 is the healthy tonic level")
-        yield replace(supplement, expression=f"({supplement.expression}) + {name}_on * {name}")
+        yield _extended(parts, "supplement", name, f"+ {name}_on * {name}")
 
 
 @dataclass(frozen=True)

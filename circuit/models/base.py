@@ -11,6 +11,7 @@ from pwrl.circuit.description.scopes import Scopes
 from pwrl.circuit.interventions.base import Intervention, intervene
 from pwrl.circuit.models import edits
 from pwrl.circuit.models.inputs import kinds_of_task, require_readouts, surround
+from pwrl.circuit.models.rest import at_rest
 from pwrl.circuit.models.setting import Setting
 from pwrl.errors import InputError
 
@@ -106,6 +107,9 @@ class BaseCircuit(Checked):
     def _assemble(
         self, setting: Setting, interventions: Sequence[Intervention] = (), for_build: bool = False
     ) -> Description:
+        rest = setting.task.free_run if self._is_built_in else None
+        if rest:
+            setting = replace(setting, task=replace(setting.task, free_run=None))
         own = tuple(self._parts(setting, not (interventions or is_edited(self))))
         d = Description(
             own, setting.task.n_states, setting.task.n_actions, self.dt, is_for_build=for_build
@@ -114,9 +118,8 @@ class BaseCircuit(Checked):
         d = edits.edit(d, self.added, self.replaced, self.removed, given)
         parts = surround(d.parts, setting)
         d = replace(d, parts=parts, given=frozenset(map(key, parts)).difference(d.named))
-        return self._finish(
-            intervene(edits.change(d, self.changes or {}, field_names(type(self))), interventions)
-        )
+        d = edits.change(d, self.changes or {}, field_names(type(self)))
+        return self._finish(intervene(at_rest(d, rest) if rest else d, interventions))
 
     def _check_edits(self) -> None:
         """Refuse changes that fit no kind of task, with the error of the kind that fits best."""
@@ -171,11 +174,6 @@ def describe_circuit(
     for_build: bool = False,
 ) -> Description:
     """The whole circuit for one task, with the user's changes and the interventions."""
-    if setting.task.free_run and circuit._is_built_in:
-        raise InputError(
-            f"{type(circuit).__name__} learns from trials, and a FreeRun has none. Give it a task "
-            "such as pwrl.Bandit(), or give the FreeRun a pwrl.circuit.CustomCircuit."
-        )
     if (rule := setting.learner.rule) not in RULES and not is_edited(circuit):
         raise InputError(
             f"The circuit cannot run {rule!r}, only {', '.join(RULES)}. Use the algorithm "
@@ -196,6 +194,10 @@ def cautions(circuit: BaseCircuit, d: Description, setting: Setting) -> list[str
 
 def is_edited(circuit: BaseCircuit) -> bool:
     return bool(circuit.added or circuit.replaced or circuit.removed or circuit.changes)
+
+
+def is_built_in(circuit: BaseCircuit) -> bool:
+    return circuit._is_built_in
 
 
 def is_exact(circuit: BaseCircuit) -> bool:

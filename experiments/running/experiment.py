@@ -13,7 +13,7 @@ from pwrl._protocol import Protocol
 from pwrl._settings import Settings
 from pwrl._streams import MAX_SEED
 from pwrl.circuit.interventions.base import Intervention
-from pwrl.circuit.models.base import BaseCircuit
+from pwrl.circuit.models.base import BaseCircuit, is_built_in
 from pwrl.circuit.models.ideal import Circuit
 from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
 from pwrl.circuit.models.setting import Setting
@@ -21,6 +21,7 @@ from pwrl.circuit.recording import Recording
 from pwrl.errors import InputError, unknown
 from pwrl.experiments.running.preparation import Preparation
 from pwrl.experiments.tables.sheet import RESPELT, respelt
+from pwrl.experiments.tasks.free_run import FreeRun
 from pwrl.experiments.tasks.reward_range import outcomes_of, widened
 from pwrl.experiments.tasks.task import Task, default_policy, protocol_of, settings_in
 from pwrl.learners.parameters import Learner, as_learner
@@ -51,6 +52,9 @@ class Experiment(Checked):
         return name  # users know these as arguments and keys, not as this class's fields
 
     def _check(self) -> None:
+        if isinstance(task := self.task, FreeRun) and is_built_in(self.circuit):
+            task = replace(task, states=task.states or 2, actions=task.actions or 2)
+            object.__setattr__(self, "task", task)
         protocol = self.protocol
         object.__setattr__(self, "learner", as_learner(self.learner or protocol.default_rule))
         object.__setattr__(self, "policy", self.policy or default_policy(self.task))

@@ -1,11 +1,17 @@
-"""Hand the user a circuit: as its parts, or as live Brian2 objects."""
+"""Hand the user a circuit: as its parts, as a script, or as live Brian2 objects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from typing import Any
 
-from pwrl._streams import Cohort
-from pwrl.circuit.description.parts import PUBLIC_PARTS, Input, Population
+import numpy as np
+
+from pwrl._fields import check_number
+from pwrl._streams import Cohort, Streams
+from pwrl.circuit.brian.script import Script
+from pwrl.circuit.description.description import Description
+from pwrl.circuit.description.parts import PUBLIC_PARTS, Input, Parameter, Population, axes_of
 from pwrl.circuit.interventions.base import Intervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
@@ -15,6 +21,8 @@ from pwrl.experiments.tasks.supply import Supply
 from pwrl.experiments.tasks.task import Task
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import Policy
+
+_MOST_NUMBERS = 200_000
 
 
 @dataclass(frozen=True)
@@ -40,17 +48,66 @@ class CircuitNetwork:
 
 
 def describe(
-    task: Task, learner: Learner | str | None = None, *, circuit: BaseCircuit = Circuit()
+    task: Task,
+    learner: Learner | str | None = None,
+    *,
+    circuit: BaseCircuit = Circuit(),
+    interventions: Sequence[Intervention] = (),
 ) -> dict[str, Any]:
-    """The parts that a circuit has in a task.
+    """The parts that a circuit has in a task, after any interventions.
 
     Returns:
         A dict by name, in which a phase goes by `NAME_on`. The parts are frozen dataclasses: change
         one with `dataclasses.replace`, and put it in with `circuit.replace`.
     """
-    d = Experiment(task, learner, circuit=circuit).preparation.description
+    d = Experiment(
+        task, learner, circuit=circuit, interventions=interventions
+    ).preparation.description
     own = {name: x for name, x in d.named.items() if not (isinstance(x, Input) and name in d.given)}
     return {name: part for name, part in own.items() if isinstance(part, PUBLIC_PARTS)}
+
+
+def brian2_script(
+    task: Task,
+    learner: Learner | str | None = None,
+    *,
+    policy: Policy | None = None,
+    circuit: BaseCircuit = Circuit(),
+    interventions: Sequence[Intervention] = (),
+    subject: int = 0,
+    seed: int = 0,
+) -> str:
+    """Write a circuit and its trials as one Python file that needs only Brian2 to run.
+
+    Args:
+        subject: Whose trials and weight errors it has, of those of `simulate` at this seed.
+
+    Returns:
+        The text of the file. Its noise is Brian2's own, and it does not check the operating range.
+    """
+    subject = check_number("subject", subject, 0, whole=True)
+    arguments = (policy, circuit, interventions, None, BULKY, subject + 1, seed)
+    experiment = Experiment(task, learner, "circuit", *arguments)
+    protocol, (n_trials, n_states, n_actions) = experiment.protocol, experiment.task.shape
+    if protocol.world or protocol.evidence or protocol.stops or protocol.reacts:
+        raise InputError(
+            f"A script holds a list of trials, which cannot stand for {type(task).__name__}. Give "
+            "a Bandit, a Switching task, a Schedule or a FreeRun; or use pwrl.build_network."
+        )
+    if n_trials * (n_states + n_actions) > _MOST_NUMBERS:
+        raise InputError(
+            f"A script holds at most {_MOST_NUMBERS:,} priors and rewards. Use fewer trials."
+        )
+    preparation, who = experiment.preparation, range(subject, subject + 1)
+    d, trials = preparation.description, range(n_trials)
+    inputs = preparation.inputs(
+        Supply(experiment.task, Cohort(seed, who, slice(0, 1))).draw(trials), who, trials
+    )
+    drawn = {x.name: _of_subject(d, x, Streams(seed), subject) for x in d.all(Parameter).values()}
+    kinds = f"{type(circuit).__name__} in the task {type(task).__name__}"
+    title = f"{kinds}, as pwrl {version('pwrl')} wrote it."
+    own = {name: np.asarray(x)[0] for name, x in inputs.items()}
+    return Script(d, drawn, own, n_trials).text(title, seed % 2**32)
 
 
 def build_network(
@@ -92,3 +149,12 @@ def build_network(
     return CircuitNetwork(
         wiring.network, trial, n_trials * trial + wiring.step, wiring, description
     )
+
+
+def _of_subject(d: Description, part: Parameter, streams: Streams, subject: int) -> np.ndarray:
+    """A parameter's value for one subject, with its error as `simulate` draws that."""
+    value, axes = np.array(part.value), axes_of(part.channels)
+    if "subject" in axes and value.ndim:
+        value = value.take(subject, axes.index("subject"))
+    shape = d.shape(tuple(x for x in part.channels if x != "subject"))
+    return value + (part.sd or 0) * streams.normal(part.name, [subject], range(1), *shape)[0, 0]

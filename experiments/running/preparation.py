@@ -70,10 +70,10 @@ class Preparation:
         given = self._steady(lead) | draws | {"reward_shown": draws.get("feedback", np.ones(lead))}
         numbers = draws.get("number_in_table", np.broadcast_to(trials, lead))
         given |= switches(self._interventions, numbers, labels)
-        if self.setting.task.chooses:
+        if self.setting.task.chooses and not self.setting.task.free_run:
             noise = exploration_noise(self._policy, draws["policy_draws"], draws.get("offered"))
             given = {"offered": np.ones(noise.shape), "policy_perturbation": noise} | given
-        if self.setting.learner.persists:
+        if self.setting.learner.persists and not self.setting.task.free_run:
             given["cue"] = given["prior"]
             is_new = given.get("new_block", np.zeros(lead, bool))
             given["block_continues"] = np.greater(trials, 0) & ~is_new

@@ -13,7 +13,7 @@ from pwrl.experiments.measures.clock import bids_events, on_clock
 from pwrl.experiments.measures.finding import Finding
 from pwrl.experiments.measures.methods import equations
 from pwrl.experiments.measures.regret import regret
-from pwrl.experiments.running.network import build_network, describe
+from pwrl.experiments.running.network import brian2_script, build_network, describe
 from pwrl.experiments.running.results import load, save
 from pwrl.experiments.running.simulation import simulate
 from pwrl.experiments.tables.columns import Columns
@@ -30,6 +30,7 @@ from pwrl.experiments.workflows.compare import compare
 from pwrl.experiments.workflows.fit import fit
 from pwrl.experiments.workflows.replay import replay
 from pwrl.experiments.workflows.score import score
+from pwrl.experiments.workflows.stability import stability
 from pwrl.experiments.workflows.sweep import sweep
 from pwrl.learners.parameters import Learner
 from pwrl.learners.policies import BayesUCB, EpsilonGreedy, MyopicVPI, QSampling, Softmax
@@ -68,6 +69,7 @@ __all__ = [
     "World",
     "analyse",
     "bids_events",
+    "brian2_script",
     "build_network",
     "calibrate",
     "calibrated",
@@ -82,6 +84,7 @@ __all__ = [
     "save",
     "score",
     "simulate",
+    "stability",
     "sweep",
 ]
 

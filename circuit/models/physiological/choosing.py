@@ -13,7 +13,7 @@ ACTIONS = Territory(
     "action_",
     ACTION_RATES,
     inputs={
-        "cortex":   "where(racing, action_loop_lag * action_noise / sqrt(second) * xi,"
+        "cortex":   "where(racing, action_loop_lag * action_noise / sqrt(one_second) * xi,"
                     " action_clamp_gain * (where(preparing, on_offer, action_probe) - x))",
         "striatum": "preparing * (d1_pull + urgency) - idle * d1_up_state",
         "d2":       "preparing * d2_pull - idle * d2_up_state",
@@ -58,7 +58,7 @@ VALUES = (
     Define("action_bound", "log(motor_threshold / (1 - motor_threshold))", unit="nat"),
     Latch(
         "value_gain",
-        "(1 - gain_loss * lack) * action_loop_lag / second * softmax_beta * action_noise**2"
+        "(1 - gain_loss * lack) * action_loop_lag / one_second * softmax_beta * action_noise**2"
         " / (action_bound + crowding * log(contenders - 1))",
         "stimulus",
     ),
@@ -66,7 +66,7 @@ VALUES = (
     # in the middle of a usual race, since unequal weights turn its integral into a bias.
     Define(
         "urgency",
-        "haste * (choice_on * rectify(time - choice_onset - non_decision) - patience) / second"
+        "haste * (choice_on * rectify(time - choice_onset - non_decision) - patience) / one_second"
         " + vigour * (2 * (most_go / span - resting_weight) - middle)",
         unit="nat",
     ),

@@ -53,7 +53,7 @@ _TABLE = (
     ("gain_loss",             0.5,  "1",      CLINIC,  "of the values' pull, without dopamine"),
     ("crowding",              0.25, "1",      SOFTMAX, "the wider lead over more rivals"),
     ("barred",                1e99, "reward", "by definition", "what rules an action out"),
-    ("second",                1000, "ms",     "by definition", None),
+    ("one_second",            1000, "ms",     "by definition", None),
     # Stopping
     ("signal_rate",           40,   "Hz",     ASSUMED, "of the cortex that hears a stop signal"),
     ("pause_length",          50,   "ms",     ASSUMED, "after which the cancelling begins"),
