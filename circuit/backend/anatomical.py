@@ -104,11 +104,7 @@ class AnatomicalWiring(Wiring):
             self.give(*owner)
         for name, line in s.lines.items():
             self._add_line(name, line)
-        needed = s.needed(
-            " ".join(x.text for *_, given in (*pathways, *nuclei) for x in given.values())
-        )
-        poolings = (x for name in dict.fromkeys(needed) for x in self._unroll(name))
-        self._run(poolings, self.clock, "before_groups")
+        self._run(self._statements(anatomy.snapshots), self.clock, "before_groups")
         # A rate is taken anew once the rules have set what it depends on.
         for updater in filter(None, (group.subexpression_updater for group, *_ in nuclei)):
             updater.when, updater.order = "before_groups", next(self._order)

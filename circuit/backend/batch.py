@@ -63,7 +63,13 @@ class Batch:
     def warm_up(self, program: Program, chunk_trials: int) -> None:
         """Repeat the first phase with no input from the task, and keep what the dynamics reach."""
         s, d = self._structure, self._lowering.description
-        kept = [*s.slopes, *s.rates, *s.lines, *(line.ring for line in s.lines.values())]
+        kept = [
+            "pwrl_unstarted",
+            *s.slopes,
+            *s.rates,
+            *s.lines,
+            *(line.ring for line in s.lines.values()),
+        ]
         for start in range(-d.warm_up, 0, chunk_trials):
             trials = range(start, min(start + chunk_trials, 0))
             self._run(program, self.values(trials, None, {}), kept)

@@ -1,12 +1,12 @@
 """Tie the readable equations of a circuit to the variables of its structure."""
 
 from pwrl.circuit.backend.lowering import Lowering, stem_of
-from pwrl.circuit.backend.structure import Anatomy, Nucleus, Pathway, Quantity
+from pwrl.circuit.backend.structure import Anatomy, Assignment, Nucleus, Pathway, Quantity
 from pwrl.circuit.brian.model import Given, Group, Link, Model
 from pwrl.circuit.brian.quantities import Quantities
 from pwrl.circuit.brian.spelling import PLAIN, Unit
 from pwrl.circuit.description.description import Description
-from pwrl.circuit.description.expressions import channels, substitute
+from pwrl.circuit.description.expressions import channels, join, substitute
 from pwrl.circuit.description.parts import Plasticity, Population, Trace
 
 
@@ -18,6 +18,7 @@ def bind(lowering: Lowering, written: Description) -> None:
 class _Binder:
     def __init__(self, lowering: Lowering, model: Model) -> None:
         self._lowering, self._q = lowering, model.q
+        self._snapshots: dict[str, Assignment] = {}
         self.anatomy = Anatomy(
             [self._nucleus(name, group) for name, group in model.groups.items()],
             [self._pathway(link) for link in model.links],
@@ -26,6 +27,7 @@ class _Binder:
                 for x in model.q.d.all(Plasticity).values()
                 if x.synapses and x.site
             },
+            list(self._snapshots.values()),
         )
 
     def _nucleus(self, name: str, group: Group) -> Nucleus:
@@ -72,7 +74,19 @@ class _Binder:
             text = lowering.with_noise(
                 part, substitute(text, lowering.ports(part) | {"x": f"{part}__x"})
             )
-        return lowering.translate(text)
+        text = lowering.translate(text)
+        return (
+            self._snapshot(text)
+            if given.kind == "step" or any(lowering.structure.needed(text))
+            else text
+        )
+
+    def _snapshot(self, text: str) -> str:
+        s, name = self._lowering.structure, f"pwrl_taken_{len(self._snapshots)}"
+        if text not in self._snapshots:
+            s.scopes[name] = join(axis for x in s.mentioned(text) for axis in s.scopes[x])
+            self._snapshots[text] = Assignment(name, text)
+        return self._snapshots[text].target
 
 
 def _quantity(text: str, unit: Unit) -> Quantity:

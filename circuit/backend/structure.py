@@ -78,6 +78,7 @@ class Anatomy:
     nuclei: list[Nucleus]
     pathways: list[Pathway]
     plastic: dict[str, tuple[str, str, str]]  # for some weights: their Synapses, and its ends
+    snapshots: list[Assignment]  # taken before each step, as the nuclei advance one by one
 
 
 @dataclass

@@ -71,7 +71,8 @@ where = Function(lambda test, a, b: np.where(test, a, b), arg_units=[1, None, "a
                  arg_names=["test", "a", "b"], return_unit=lambda test, a, b: a)
 where.implementations.add_numpy_implementation(where.pyfunc, discard_units=True)
 where.implementations.add_implementation(
-    "cython", "cdef double where(double test, double a, double b): return a if test else b")""",
+    "cython", "cdef double where(double test, double a, double b): return a if test else b")
+np.seterr(divide="ignore", invalid="ignore")  # as NumPy computes both branches""",
     "onsets": """
 def onsets(duration):
     return dict(zip(duration, np.cumsum([0, *(x / ms for x in duration.values())]) * ms))

@@ -17,7 +17,8 @@ _BY_BRIAN2 = """
     event_codes event_driven get_states invalidates_magic_network method_choice resetter resolve_all
     run_at run_on_event run_regularly runner set_event_schedule set_states state_updater thresholder
     subexpression_updater summed_updaters updaters user_equations multisynaptic_index
-    register_variable unregister_variable verify_connect_argument N_incoming_post N_outgoing_pre
+    register_variable unregister_variable verify_connect_argument
+    verify_dependencies default_event N_incoming_post N_outgoing_pre
 """
 _BY_CPP = """
     alignas alignof asm auto bitand bitor case catch char compl concept const constexpr decltype
@@ -29,10 +30,10 @@ _BY_CPP = """
 _BY_SCRIPTS = """
     rate mean_rate noise matrix external inlets hair tau_synapse np plt partial Network NeuronGroup
     Synapses StateMonitor Function NetworkOperation ExplicitStateUpdater BrianLogger euler_maruyama
-    channels shape places read tell told listeners axon axons conduct refresh seed prefs axes nothing monitor
-    ax onsets n_trials trials trial inputs phase duration onset step results random monitors
-    figure rows unit experiment advance collect defaultclock is_dimensionless total least greatest
-    argmax argmin
+    channels shape places read tell told listeners axon axons conduct refresh seed prefs axes
+    nothing monitor ax onsets n_trials trials trial inputs phase duration onset step results random
+    monitors figure rows unit experiment advance collect defaultclock is_dimensionless total least
+    greatest argmax argmin
 """
 _TAKEN = {*(_BY_BRIAN2 + _BY_CPP + _BY_SCRIPTS).split(), *FUNCTIONS, *keyword.kwlist}
 _TAKEN |= set(dir(builtins)) - {"input"}

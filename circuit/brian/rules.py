@@ -186,7 +186,7 @@ class Rules:
         yield from self._tell("time", 4)
         transfers = " + ".join(x.transfer for x in d.all(Population).values() if x.transfer)
         heard = [x for x in words(q.written_out(transfers or "0")) if x in self.used | {"time"}]
-        if any(q.pace(x) == "time" for x in heard):
+        if follows_time := any(q.pace(x) == "time" for x in heard):
             yield "                refresh()"
         elif not q.constants.keys() >= {*heard}:
             yield from ("                if step == 0:", "                    refresh()")
@@ -195,6 +195,7 @@ class Rules:
         yield from self._tell("step", 4)
         yield "                yield"
         yield from ["                time = onset[phase] + (step + 1) * dt"] * self._has_onsets
+        yield from (*self._tell("time", 4), "                refresh()") if follows_time else ()
         for phase in (x for x in d.all(Phase).values() if x.until):
             lines: list[str] = []
             text = self._compute("", phase.until or "", PLAIN, 5, lines)

@@ -129,17 +129,21 @@ def _in_closed_loop(d: Description, name: str, when: str) -> Description:
         Readout(f"{name}_share", f"{name}_time / time"),
     )
     test = Latch(f"{name}_on", f"{name}_armed and ({when})", every=d.dt)
-    d = replace(d, parts=(test, *d.parts))
-    try:
-        scope = Scopes(d.change(f"{name}_time", drive="0")).of[test.name]
-    except InputError as error:
-        raise InputError(f"An intervention cannot act when {when!r}. {error}") from error
-    if channels(scope):
-        raise InputError(
-            f"The condition {when!r} has a value for each {channels(scope)[0]}. Pool them, as with "
-            "greatest(...) or total(...)."
-        )
-    return d
+    return replace(d, parts=(test, *d.parts))
+
+
+def require_conditions(d: Description, interventions: Sequence[Intervention]) -> None:
+    """Refuse a `when` that is not one value of the whole circuit, which `d` must be."""
+    conditions = {name: x.when for name, x in _named(interventions).items() if x.when}
+    for name in conditions:
+        d = d.change(f"{name}_on", expression="0")
+    for name, when in conditions.items():
+        test = Latch(f"{name}_when", when)
+        if axes := channels(Scopes(d.add(test)).of[test.name]):
+            raise InputError(
+                f"The condition {when!r} has a value for each {axes[0]}. Pool them, as with "
+                "greatest(...) or total(...)."
+            )
 
 
 def switches(

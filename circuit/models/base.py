@@ -8,7 +8,7 @@ from pwrl._fields import Checked, about, declare, field_names, flag, number, one
 from pwrl.circuit.description.description import Description, key, mentions
 from pwrl.circuit.description.parts import PUBLIC_PARTS, Parameter, Part
 from pwrl.circuit.description.scopes import Scopes
-from pwrl.circuit.interventions.base import Intervention, intervene
+from pwrl.circuit.interventions.base import Intervention, intervene, require_conditions
 from pwrl.circuit.models import edits
 from pwrl.circuit.models.inputs import kinds_of_task, require_readouts, surround
 from pwrl.circuit.models.rest import at_rest
@@ -184,6 +184,7 @@ def describe_circuit(
     if circuit._is_built_in and (circuit.replaced or circuit.changes):
         circuit._refuse_overruled_fields(setting)
     d = circuit._assemble(setting, interventions, for_build)
+    require_conditions(d, interventions)
     require_readouts(d, setting)
     return d
 

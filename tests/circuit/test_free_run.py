@@ -74,7 +74,7 @@ def test_sweeps_spectra_interventions_and_figures_work(tmp_path):
             r"'light' was given the shape \(9,\).* 10 values",
         ),
         (LIT, {"circuit": ECHO.add(Phase("short", 5))}, "phases can last 5 ms"),
-        (LIT, {"circuit": pwrl.Circuit()}, "CustomCircuit"),
+        (LIT, {"circuit": pwrl.Circuit()}, "input of the circuit: 'light'"),
         (pwrl.FreeRun(10, {"light": WAVE[:10] > 10, "ligth": 2}), {}, "Did you mean 'light'"),
         (LIT, {"interventions": [Careless(trials=[0])]}, "would act on every trial"),
         (LIT, {"engine": "algorithm"}, "nothing for the algorithm"),
@@ -117,3 +117,25 @@ def test_an_intervention_of_ones_own_is_swept_saved_and_loaded(tmp_path):
     parameters = json.loads(pwrl.load(tmp_path / "run.nc").parameters)
     assert parameters["interventions"][0]["kind"] == "cooling"
     assert list(to_experiment(parameters).interventions) == changes
+
+
+def test_the_ideal_circuit_rests_on_a_uniform_belief():
+    result = pwrl.simulate(pwrl.FreeRun(300, states=4)).isel(time=-1)
+    np.testing.assert_allclose(result.belief_rate, 1 / 4, 1e-6)
+    np.testing.assert_allclose(result.stn_rate.sum(), pwrl.Circuit().stn_rest, 1e-6)
+    assert "q" not in result
+
+
+def test_a_free_run_of_any_length_begins_as_the_rest_of_a_trial_does():
+    circuit = pwrl.PhysiologicalCircuit(neurons=0, warm_up=20, precision="double")
+    options = {"circuit": circuit, "record": pwrl.Recording(interval=1)}
+    options["interventions"] = [pwrl.Depletion(0.9)]
+    choices = pwrl.Bandit(means=[[1, 0], [0, 1]], trials=1)
+    trial = pwrl.simulate(choices, **options).isel(time=slice(250))
+    for duration in (100, 250, 3000):
+        free = pwrl.simulate(pwrl.FreeRun(duration), **options)
+        assert free.sizes["time"] == duration
+        for name in ("stn_rate", "action_gp_rate", "dopamine_rate"):
+            own = free[name].isel(time=slice(250))
+            np.testing.assert_allclose(own, trial[name].isel(time=slice(duration)), 1e-9)
+    assert free.stn_rate.sel(time=slice(2500, None)).std("time").min() > 3

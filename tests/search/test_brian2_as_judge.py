@@ -6,26 +6,16 @@ import numpy as np
 import pytest
 
 import pwrl
+from networks import BARE, CHOICES, WARMED_UP, draw_network, with_events
 from pwrl.circuit import (
-    CustomCircuit,
-    Latch,
     Parameter,
-    Phase,
-    Plasticity,
     Population,
     Projection,
     Readout,
-    Trace,
 )
 from pwrl.circuit.description.expressions import FUNCTIONS
 
 SEEDS = (1, 4)
-BARE = CustomCircuit(dt=1, check_range=False).add(
-    Phase("early", 50),
-    Phase("late", 100),
-    Readout("posterior", "prior"),
-    Plasticity("q", "q + learning_rate * chosen * prior * (reward - q)", start="q0"),
-)
 AWKWARD = (0, 1, -1, 0.1, -2.5, 49, 147, 98, 3, 1e10, -1e10, 800, -800, 1e-200, 1e200)
 NUMBERS = [Parameter(f"p{n}", value) for n, value in enumerate(AWKWARD)]
 FORMS = [
@@ -77,38 +67,6 @@ def test_an_undefined_value_shows_even_in_the_last_read_out_of_a_run():
     assert not result.in_range.any()
 
 
-def draw_network(random):
-    def pick(*options):
-        return options[random.integers(len(options))]
-
-    parts = [
-        Parameter("gain", 1, channels="state", sd=0.3),
-        Parameter("period", 49),
-        Latch("beat", "beat + (time % period == 0)", "late", every=7),
-        Latch("gate", "early_on + 0.5 * late_on", "each phase"),
-    ]
-    names = [f"unit{n}" for n in range(5)]
-    for name in names:
-        drive = pick("prior", "reward * late_on", "sin(time / 9)", "floor(time / period)", "beat")
-        drive += pick(" + input", " + tanh(input)", " + gate * input", " + input + xi")
-        transfer = pick(None, "x", "sqrt(rectify(x) + 1)", "gate * exp(minimum(x, 2))")
-        noise = pick({}, {"neurons": 1000, "unit": "Hz"})
-        tau, start = random.uniform(2, 20), pick(0.0, 1.0)
-        parts.append(Population(name, tau, drive, transfer=transfer, start=start, **noise))
-    parts.append(Trace("area", "late_on * input / 100", lasting=pick(True, False)))
-    for source in names:
-        for target in random.choice([*names, "area"], 2, replace=False):
-            options = {
-                "delay": pick(None, 0, 1, 13),
-                "pattern": pick("matched", "pooled", "others", random.normal(0, 1, (2, 2))),
-                "gate": pick(None, "late_on", "time > 20"),
-            }
-            weight = pick(random.normal(0, 0.2), "-gain / 4")
-            parts.append(Projection(source, str(target), weight, **options))
-    readouts = [Readout("first", "unit0", "start"), Readout("kept", "area + least(unit1)")]
-    return BARE.add(*parts, *readouts)
-
-
 def test_a_random_network(random):
     record = pwrl.Recording([0, 2], interval=1)
     changes = [pwrl.Scale("unit2", 0.5, trials=[2]), pwrl.Noise("unit3", 0.2, trials=[1, 2])]
@@ -116,23 +74,6 @@ def test_a_random_network(random):
         pwrl.Bandit(trials=3), draw_network(random), 1e-7, record=record, interventions=changes
     )
     assert result.unit4_rate.std() > 0
-
-
-def with_events(circuit, random):
-    """The early phase ends on a rate, and the late one lasts as long as the reward says."""
-    level = random.uniform(0.1, 0.6)
-    return circuit.add(
-        Population("ramp", 30, "early_on * (prior + xi)"),
-        Readout("waited", "late_onset + time"),
-    ).replace(
-        Phase("early", 50, until=f"greatest(ramp) > {level}"),
-        Phase(
-            "late",
-            100,
-            lasts="minimum(10 * abs(reward), 100)",
-            until=random.choice([None, "beat > 3"]),
-        ),
-    )
 
 
 def test_a_random_network_whose_phases_end_on_events(random):
@@ -147,13 +88,6 @@ def test_a_random_network_whose_phases_end_on_events(random):
         pwrl.Bandit(trials=4), circuit, 1e-7, record=record, interventions=changes, subjects=9
     )
     assert (result.onset.sel(phase="late").std(["subject", "trial"]) > 1).all()
-
-
-CHOICES = pwrl.Bandit(means=[[0.8, 0.2], [0.2, 0.8]], reward_model="bernoulli", trials=2)
-
-
-SHORT = {"rest": 200, "stimulus": 60, "hold": 40, "reward": 60, "latency": 10, "burst": 60}
-WARMED_UP = pwrl.PhysiologicalCircuit(warm_up=2, plasticity=100, precision="double", **SHORT)
 
 
 def test_the_physiological_circuit_with_its_homeostasis():
