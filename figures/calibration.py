@@ -1,5 +1,6 @@
 """A calibrated circuit beside its data, and how its parameters trade off."""
 
+from dataclasses import fields
 from itertools import combinations
 
 import numpy as np
@@ -8,9 +9,15 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
-from pwrl.figures.style import GivenAxes, circuit_marks, grid_of_panels, key
+from pwrl.circuit.models.physiological.circuit import PhysiologicalCircuit
+from pwrl.figures.style import GivenAxes, Look, circuit_marks, grid_of_panels, key
 
 _MOST_PAIRS = 10
+_DATA: Look = {"linestyle": "none", "marker": "s", "markersize": 3.5}
+_FITTED = circuit_marks(markersize=6, markeredgewidth=0.9)
+_UNITS = {"beta": "1/reward", "tau": "ms", "delay": "ms"} | {
+    x.name: x.metadata["about"]["unit"] for x in fields(PhysiologicalCircuit)
+}
 
 
 def calibration(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
@@ -19,14 +26,14 @@ def calibration(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     parts = [table] if is_rows else [x for _, x in table.groupby("panel", sort=False)]
     pairs = _pairs(result)
     note = (
-        "Squares are the data and circles the fitted circuit; bars are the 95% margin of their "
-        "difference. In the clouds each dot is a fit to resampled data, and the axes span the "
-        f"ranges that were free. {result.attrs['verdict']}"
+        "Bars are the 95% margin of the difference between the data and the fitted circuit. In the "
+        "clouds each dot is a fit to resampled data, and the axes span the ranges that were free. "
+        f"{result.attrs['verdict']}"
     )
-    n_rows = -(-(len(parts) + len(pairs)) // 4)
-    all_axes = grid_of_panels(
-        axes, len(parts) + len(pairs), note, "", 183, 42 * n_rows + 14, most=4
-    )
+    count = len(parts) + len(pairs)
+    columns = 3 if count in (5, 6, 9) else 4  # so that no panel is left alone in its row
+    height = 46 * -(-count // columns) + 14
+    all_axes = grid_of_panels(axes, count, note, "", 183, height, most=columns)
     colours = {x: to_hex(f"C{n}") for n, x in enumerate(result["group"].to_numpy())}
     for ax, own in zip(all_axes, parts, strict=False):
         if is_rows:
@@ -35,8 +42,12 @@ def calibration(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
             _plot_statistic(ax, own, colours)
     for ax, names in zip(all_axes[len(parts) :], pairs, strict=True):
         _plot_trade_off(ax, result, names, colours)
+    entries = {"data": _DATA, "fitted circuit": _FITTED}
     if len(colours) > 1:
-        key(all_axes[0], {name: {"color": x} for name, x in colours.items()})
+        entries |= {name: {"color": x} for name, x in colours.items()}
+    else:
+        entries["fitted circuit"] = _FITTED | {"color": "C0"}
+    key(all_axes[0], entries)
     return all_axes
 
 
@@ -50,15 +61,16 @@ def _pairs(result: xr.Dataset) -> list[tuple[str, ...]]:
 def _plot_statistic(ax: Axes, table: pd.DataFrame, colours: dict[str, str]) -> None:
     ylabel, xlabel = table["panel"].iloc[0].split(" | ")
     for group, own in table.groupby("of_group", sort=False):
-        ax.errorbar(own["x"], own["observed"], own["margin"], fmt="s", color=colours[group], ms=2.5)
-        ax.plot(own["x"], own["fitted"], **circuit_marks(color=colours[group], linestyle="--"))
+        ink = colours[group] if len(colours) > 1 else "0.3"
+        ax.errorbar(own["x"], own["observed"], own["margin"], color=ink, **_DATA)
+        ax.plot(own["x"], own["fitted"], color=colours[group], **_FITTED | {"linestyle": "--"})
     ax.set(xlabel=xlabel, ylabel=ylabel)
 
 
 def _plot_rows(ax: Axes, table: pd.DataFrame) -> None:
     places = np.arange(len(table))
-    ax.errorbar(0 * places, places, xerr=1, fmt="s", color="0.4", ms=2.5)
-    ax.plot((table["fitted"] - table["observed"]) / table["margin"], places, **circuit_marks())
+    ax.errorbar(0 * places, places, xerr=1, color="0.3", **_DATA)
+    ax.plot((table["fitted"] - table["observed"]) / table["margin"], places, color="C0", **_FITTED)
     ax.set_yticks(places, table["panel"])
     ax.set(xlabel="miss, in half-widths of the range", ylim=(len(table) - 0.5, -0.5))
 
@@ -74,5 +86,10 @@ def _plot_trade_off(
             ax.set_ylabel("resamples")
         else:
             ax.plot(*cloud, ".", color=colour, ms=1.5, alpha=0.3, rasterized=True)
-            ax.set(ylabel=names[1], ylim=ranges[1])
-    ax.set(xlabel=names[0], xlim=ranges[0])
+            ax.set(ylabel=_with_unit(names[1]), ylim=ranges[1])
+    ax.set(xlabel=_with_unit(names[0]), xlim=ranges[0])
+
+
+def _with_unit(path: str) -> str:
+    unit = _UNITS.get(path.rpartition(".")[2])
+    return f"{path} ({unit})" if unit else path

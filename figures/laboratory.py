@@ -98,7 +98,7 @@ def dopamine(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     onset, frequency = result.attrs["theory_onset"], result.attrs["theory_frequency"]
     note = (
-        "a, b: the isolated STN-GP loop, with linear theory dashed. b–d: a round trip of 12 ms, "
+        "a, b: the isolated STN-GPe loop, with linear theory dashed. b–d: a round trip of 12 ms, "
         f"where the onset is S = {result['onset'][0].item():.2f} at "
         f"{result['onset_frequency'][0].item():.1f} Hz (theory: {onset:.2f}, {frequency:.1f} Hz). "
         f"c, d: the whole circuit, {_runs(result)}, at the default pace (1.2 s a trial) and a slow "
@@ -111,7 +111,7 @@ def beta(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
         result["round_trip"], result["drive"], amplitude, cmap="Oranges", norm=LogNorm(0.01)
     )
     plane.figure.colorbar(mesh, ax=plane, label="STN peak to peak (a.u.)", extend="min")
-    plane.set(xlabel="STN-GP round trip (ms)", ylabel="drive S (a.u.)", ylim=plane.get_ylim())
+    plane.set(xlabel="STN-GPe round trip (ms)", ylabel="drive S (a.u.)", ylim=plane.get_ylim())
     plane.plot(result["theory_trip"], result["theory"], **THEORY)
     for power in result["power"]:
         spectra.semilogy(

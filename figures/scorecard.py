@@ -14,7 +14,7 @@ from pwrl.figures.style import BLUE, GREEN, ORANGE, PINK, SKY, VERMILION, GivenA
 
 _REACH = 3.0  # half-widths of a row's range that the axis shows either side of its middle
 _LOOKS = tuple(zip(("black", BLUE, ORANGE, PINK, SKY), "osD^v", strict=True))
-_COLUMN = 36  # points for each circuit's values
+_COLUMN = 42  # points for each circuit's values, which can be as long as -0.00435
 
 
 def card(result: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:

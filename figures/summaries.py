@@ -86,14 +86,13 @@ def sweep_map(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def aligned(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     names = [str(name) for name in summary.data_vars if f"{name}_margin" in summary]
     channels = {
-        "own": "the true state's or chosen action's channel",
-        "others": "the other channels",
-        "mean": "all channels",
+        "": "",  # of pooled units, which have none
+        "own": " of the true state's or chosen action's channel",
+        "others": " of the other channels",
+        "mean": " of all channels",
     }
-    channel = channels.get(summary.attrs["channel"], f"channel {summary.attrs['channel']}")
-    note = (
-        f"Mean rates of {channel}; bands are 95% intervals over subjects, or one subject's trials."
-    )
+    channel = channels.get(summary.attrs["channel"], f" of channel {summary.attrs['channel']}")
+    note = f"Mean rates{channel}; bands are 95% intervals over subjects, or one subject's trials."
     all_axes = grid_of_panels(axes, len(names), note, f"time from {summary.attrs['on']} (ms)")
     for ax, name in zip(all_axes, names, strict=True):
         ax.axvline(0, color="0.7", linewidth=0.6)

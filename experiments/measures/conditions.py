@@ -40,6 +40,12 @@ def find_variable(result: xr.Dataset, name: str) -> xr.DataArray:
     return result[name]
 
 
+def axis_label(result: xr.Dataset, name: str) -> str:
+    """A variable's name in words, with its unit if it is a time."""
+    is_time = name in result.variables and "(ms)" in result[name].attrs.get("long_name", "")
+    return name.replace("_", " ") + (" (ms)" if is_time else "")
+
+
 def per_trial(result: xr.Dataset, name: str | None) -> xr.DataArray:
     if name in _CONDITIONS and name not in result.variables:
         values = _CONDITIONS[name](result)

@@ -11,7 +11,7 @@ import xarray as xr
 from pwrl._fields import check, numbers
 from pwrl.circuit.recording import passed_power
 from pwrl.errors import InputError, unknown
-from pwrl.experiments.measures.conditions import curves, into_levels, per_trial
+from pwrl.experiments.measures.conditions import axis_label, curves, into_levels, per_trial
 from pwrl.experiments.measures.statistics import mean_with_margin
 from pwrl.experiments.running.timeline import of_recorded_trials, phases, time_of
 
@@ -70,7 +70,9 @@ def aligned(
     if not levels:
         raise InputError(f"No recorded trial has a {on}. Record others, or align on a phase.")
 
-    summary = xr.Dataset(attrs={"on": on, "by": by or "", "channel": str(channel)})
+    has_channels = any(result[f"{name}_rate"].ndim > 3 for name in names)
+    shown = str(channel) if has_channels else ""
+    summary = xr.Dataset(attrs={"on": on, "by": by or "", "channel": shown})
     for name, rate in rates.items():
         sorted_out = [np.where((conditions == x)[..., None], rate, np.nan) for x in levels]
         axes = {"condition": levels, "time": rate["time"]}
@@ -99,7 +101,7 @@ def tuning(
     rate = round_event(result, name, on, window, channel)
     trials = result.sel(trial=result["recorded_trial"].to_numpy())
     labels = (
-        x.replace("_", " "),
+        axis_label(result, x),
         f"{name}, {window[0]:g}–{window[1]:g} ms after the {on} ({rate.attrs['units']})",
     )
     return curves(trials, rate.mean("time"), into_levels(per_trial(trials, x).data), by, labels)
