@@ -9,6 +9,7 @@ import nbclient
 import nbformat
 import pytest
 
+import pwrl
 from helpers import slow
 from pwrl.circuit.interventions.base import KINDS
 from pwrl.circuit.models.surprise import SURPRISE
@@ -73,6 +74,10 @@ def test_the_manuals_equations_are_the_circuits_own(root, name):
     written = runpy.run_path(str(root / "docs" / "refresh.py"))["equations"](name)
     page = root / "docs" / f"equations-{name}.md"
     assert page.read_text(encoding="utf-8") == written, "Run `python docs/refresh.py`."
+
+
+def test_the_reference_gives_a_default_with_the_fields_that_it_sets():
+    assert "Default: `Softmax(beta=4.0)`" in " ".join(pwrl.calibrate.__doc__.split())
 
 
 def test_every_link_leads_to_a_file(root):

@@ -59,9 +59,19 @@ def _rewrite(public: Any, known: dict[str, str]) -> None:
     public.__doc__ = first + "\n".join(["\n\nArgs:", *lines]) * bool(lines) + mark + last
 
 
+def spelled(default: Any) -> str:
+    """A default as one would type it. A circuit's own repr would list every field."""
+    if not is_dataclass(default):
+        return repr(default)
+    kind: Any = type(default)
+    usual = vars(kind())
+    given = (f"{name}={x!r}" for name, x in vars(default).items() if x != usual[name])
+    return f"{kind.__name__}({', '.join(given)})"
+
+
 def _lines(parameters: Iterable[inspect.Parameter], meanings: dict[str, str]) -> Iterable[str]:
     for x in (x for x in parameters if x.name in meanings):
-        default = f"{type(x.default).__name__}()" if is_dataclass(x.default) else repr(x.default)
+        default = spelled(x.default)
         shown = "" if x.default is x.empty or len(default) > 80 else f" Default: `{default}`."
         entry = f"{x.name}: {meanings[x.name]}{shown}"
         yield textwrap.fill(
