@@ -1,8 +1,10 @@
 """Sphinx's settings for `make docs`."""
 
-import dataclasses
 import inspect
 from importlib.metadata import version as installed_version
+from pathlib import Path
+
+from pwrl._help import spelled
 
 project = "pwrl"
 author = copyright = "The pwrl developers"
@@ -38,9 +40,10 @@ katex_options = "output: 'mathml'"
 katex_css_path = "site.css"
 html_sourcelink_suffix = ""  # so that the tutorial downloads as a notebook
 html_theme = "furo"
-html_title = "pwrl"
+html_title = f"pwrl {release}"
 html_static_path = ["static"]
 html_js_files = ["site.js"]
+html_search_scorer = str(Path(__file__).with_name("scorer.js"))
 
 
 class Spelled(str):
@@ -48,10 +51,9 @@ class Spelled(str):
 
 
 def brief(default):
-    """A circuit's own repr would list every field."""
-    if dataclasses.is_dataclass(default):
-        return Spelled(f"{type(default).__name__}()")
-    return default if len(repr(default)) < 60 else Spelled("...")
+    if default is inspect.Parameter.empty:
+        return default
+    return Spelled(text if len(text := spelled(default)) < 60 else "...")
 
 
 def with_brief_defaults(app, what, name, public, options, signature, returned):
