@@ -25,14 +25,35 @@ from pwrl.figures.style import style
 DOCS = Path(__file__).parent
 CIRCUITS = {"ideal": pwrl.Circuit(), "physiological": pwrl.PhysiologicalCircuit()}
 TASK = pwrl.Bandit(means=[[6, 2], [2, 6]], trials=1)
+LEAD = (
+    "`pwrl.equations` wrote this page, for a bandit with two states and two actions. On the site, "
+    "a name in an expression links to the row that defines it."
+)
+OF_THE_PHYSIOLOGICAL = (
+    " `warming_up` is 1 in the rests before the first trial, and `channel_2` is an axis of two "
+    "channels, which are here the direct and the indirect pathway. The time constants of the STN "
+    "and the GPe were [chosen for the beta rhythm](scorecard.md#what-was-fitted), and the others "
+    "are assumed."
+)
+OF_STOPPING = re.compile(r"pause_|cancel_|signal_|_signal|from_arkypallidal|`stop")
 
 
 def equations(name: str) -> str:
-    return pwrl.equations(CIRCUITS[name], TASK).replace(
-        "# Model description",
-        f"# Equations of the {name} circuit\n\n`pwrl.equations` wrote this page, for a bandit with "
-        "two states and two actions.",
-    )
+    title = f"# Equations of the {name} circuit\n\n{LEAD}"
+    page = pwrl.equations(CIRCUITS[name], TASK)
+    if name == "physiological":
+        title, page = title + OF_THE_PHYSIOLOGICAL, page + stopping_pathway()
+    return page.replace("# Model description", title)
+
+
+def stopping_pathway() -> str:
+    """The rows that only a stop-signal task has, under the headings of their tables."""
+    text = "\n## The stopping pathway\n\nA stop-signal task adds or replaces these rows.\n"
+    for block in pwrl.equations(CIRCUITS["physiological"], pwrl.StopSignal()).split("\n\n"):
+        lines = block.splitlines()
+        if rows := list(filter(OF_STOPPING.search, lines[2:])):
+            text += "\n" + "\n".join([*lines[:2], *rows]) + "\n"
+    return text
 
 
 def rewrite(page: Path, pattern: str, replacement) -> None:
@@ -60,22 +81,24 @@ def show(figure, name: str) -> None:
         image.save(DOCS / "img" / f"{name}.png", optimize=True)
 
 
-def write_table(page: str, rows: pd.DataFrame) -> None:
+def in_markdown(rows: pd.DataFrame) -> str:
     lines = [list(rows), ["---"] * rows.shape[1], *rows.to_numpy()]
-    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def write_table(page: str, table: str) -> None:
     rewrite(DOCS / page, "(?<=<!-- table -->\n).*(?=<!-- end -->)", lambda _: f"\n{table}\n")
 
 
-def card_table(card) -> pd.DataFrame:
-    rows = card.to_dataframe()
-    return pd.DataFrame(
-        entry
-        for section in SECTIONS
-        for entry in (
-            {"verdict": "", "finding": f"**{section.capitalize()}**"},
-            *map(card_entry, rows[rows["section"] == section].itertuples()),
-        )
-    ).fillna("")
+def card_tables(card) -> str:
+    """A table for each section. It has no column for a verdict or a basis that all rows share."""
+    rows, tables = card.to_dataframe(), []
+    for section in SECTIONS:
+        own = pd.DataFrame(map(card_entry, rows[rows["section"] == section].itertuples()))
+        shared = [x for x in ("verdict", "basis") if own[x].nunique() == 1]
+        title = f"### {section.capitalize()}" + " (all passed)" * all(own["verdict"] == "passed")
+        tables.append(f"{title}\n\n{in_markdown(own.drop(columns=shared))}")
+    return "\n".join(tables)
 
 
 def card_entry(x) -> dict[str, str]:
@@ -103,11 +126,12 @@ def take_results(folder: Path) -> None:
             if pages_that_show(prefix + view):
                 show(draw(result, view), prefix + view)
         if result.attrs["kind"] == "score":
-            write_table("scorecard.md", card_table(result.isel(circuit=0)))
+            write_table("scorecard.md", card_tables(result.isel(circuit=0)))
     if (folder / "claims.csv").exists():
         claims = pd.read_csv(folder / "claims.csv").replace({"holds": {"no": "**no**"}})
         claims = claims.replace("^'", "", regex=True)  # which keeps a cell as text in a spreadsheet
-        write_table("claims.md", claims[["holds", "claim", "measured", "published", "figure"]])
+        columns = ["holds", "claim", "measured", "published", "figure"]
+        write_table("claims.md", in_markdown(claims[columns]))
 
 
 def take_examples() -> None:
