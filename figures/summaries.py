@@ -1,5 +1,7 @@
 """Drawings of what `pwrl.analyse` returns."""
 
+import textwrap
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -9,6 +11,7 @@ from pwrl.errors import InputError
 from pwrl.figures.style import TRUTH, GivenAxes, Look, grid_of_panels, panels, population_name
 
 _LINES = ("-", "--", "-.", ":")
+_LABEL = 34  # letters that fit beside a panel
 
 
 def _text(value: object) -> str:
@@ -64,7 +67,7 @@ def curves(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     if summary.attrs["ylabel"].startswith(("share of", "accuracy")):
         ax.autoscale(axis="y")  # an earlier result on these axes has fixed the limits
         ax.set_ylim(*np.clip(ax.get_ylim(), -0.03, 1.03))
-    ax.set(xlabel=summary.attrs["xlabel"], ylabel=summary.attrs["ylabel"])
+    ax.set(xlabel=summary.attrs["xlabel"], ylabel=textwrap.fill(summary.attrs["ylabel"], _LABEL))
     _legend(ax, summary)
     return [ax]
 
