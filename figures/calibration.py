@@ -15,6 +15,7 @@ from pwrl.figures.style import GivenAxes, Look, circuit_marks, grid_of_panels, k
 _MOST_PAIRS = 10
 _DATA: Look = {"linestyle": "none", "marker": "s", "markersize": 3.5}
 _FITTED = circuit_marks(markersize=6, markeredgewidth=0.9)
+_FITTED_CURVE: Look = _FITTED | {"linestyle": "--"}
 _UNITS = {"beta": "1/reward", "tau": "ms", "delay": "ms"} | {
     x.name: x.metadata["about"]["unit"] for x in fields(PhysiologicalCircuit)
 }
@@ -63,8 +64,9 @@ def _plot_statistic(ax: Axes, table: pd.DataFrame, colours: dict[str, str]) -> N
     for group, own in table.groupby("of_group", sort=False):
         ink = colours[group] if len(colours) > 1 else "0.3"
         ax.errorbar(own["x"], own["observed"], own["margin"], color=ink, **_DATA)
-        ax.plot(own["x"], own["fitted"], color=colours[group], **_FITTED | {"linestyle": "--"})
+        ax.plot(own["x"], own["fitted"], color=colours[group], **_FITTED_CURVE)
     ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.locator_params("x", nbins=4)
 
 
 def _plot_rows(ax: Axes, table: pd.DataFrame) -> None:
