@@ -1,5 +1,7 @@
 """Drawings of what `pwrl.analyse` returns."""
 
+import textwrap
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -9,6 +11,7 @@ from pwrl.errors import InputError
 from pwrl.figures.style import TRUTH, GivenAxes, Look, grid_of_panels, panels, population_name
 
 _LINES = ("-", "--", "-.", ":")
+_LABEL = 34  # letters that fit beside a panel
 
 
 def _text(value: object) -> str:
@@ -64,7 +67,7 @@ def curves(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     if summary.attrs["ylabel"].startswith(("share of", "accuracy")):
         ax.autoscale(axis="y")  # an earlier result on these axes has fixed the limits
         ax.set_ylim(*np.clip(ax.get_ylim(), -0.03, 1.03))
-    ax.set(xlabel=summary.attrs["xlabel"], ylabel=summary.attrs["ylabel"])
+    ax.set(xlabel=summary.attrs["xlabel"], ylabel=textwrap.fill(summary.attrs["ylabel"], _LABEL))
     _legend(ax, summary)
     return [ax]
 
@@ -86,14 +89,13 @@ def sweep_map(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
 def aligned(summary: xr.Dataset, axes: GivenAxes = None) -> list[Axes]:
     names = [str(name) for name in summary.data_vars if f"{name}_margin" in summary]
     channels = {
-        "own": "the true state's or chosen action's channel",
-        "others": "the other channels",
-        "mean": "all channels",
+        "": "",  # of pooled units, which have none
+        "own": " of the true state's or chosen action's channel",
+        "others": " of the other channels",
+        "mean": " of all channels",
     }
-    channel = channels.get(summary.attrs["channel"], f"channel {summary.attrs['channel']}")
-    note = (
-        f"Mean rates of {channel}; bands are 95% intervals over subjects, or one subject's trials."
-    )
+    channel = channels.get(summary.attrs["channel"], f" of channel {summary.attrs['channel']}")
+    note = f"Mean rates{channel}; bands are 95% intervals over subjects, or one subject's trials."
     all_axes = grid_of_panels(axes, len(names), note, f"time from {summary.attrs['on']} (ms)")
     for ax, name in zip(all_axes, names, strict=True):
         ax.axvline(0, color="0.7", linewidth=0.6)
