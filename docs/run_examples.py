@@ -12,7 +12,8 @@ from pwrl.cli import main
 ROOT = Path(__file__).parents[1]
 PAGES = [
     "README.md",
-    *(f"docs/{x}.md" for x in ("cookbook", "circuits", "scorecard", "tables", "calibration")),
+    *(f"docs/{x}.md" for x in ("cookbook", "circuits", "stability", "brian2")),
+    *(f"docs/{x}.md" for x in ("scorecard", "tables", "calibration")),
 ]
 EXAMPLE = re.compile(
     r"```(?P<language>python|sh)\n(?P<code>.*?)```(\n\n```text\n(?P<output>.*?)```)?", re.DOTALL

@@ -1,7 +1,7 @@
 """The modes of a linear system with delays: dx/dt is the sum of A[delay] x(t - delay).
 
 The past of each variable is held at Chebyshev points, which makes the system an ordinary one whose
-leading eigenvalues converge faster than any power (Breda, Maset and Vermiglio 2005).
+leading eigenvalues converge faster than any power of their number.
 """
 
 from collections.abc import Iterator, Mapping

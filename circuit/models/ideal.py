@@ -162,12 +162,15 @@ def _loop(c: Circuit, setting: Setting) -> Iterator[Part]:
     clamped = "stimulus_on * sensed + (1 - stimulus_on) * input"
     # This is exp(cortex - theta - gp), with a factor in common with the belief units.
     exponential = "exp(input - c1) * exp(c1 - theta + pallidal)"
+    cited = f"the default time constant is from {pieces.NEVADO_HOLGADO}"
     yield Population("sensory", c.tau_sensory, "stimulus_on * encoded_prior")
     yield Population("cortex", c.tau_cortex, clamped, start="level")
     yield Population("striatum", c.tau_striatum, start="level")
-    yield Population("stn", c.tau_stn, exponential, start="stn_start")
+    yield Population("stn", c.tau_stn, exponential, start="stn_start", note=cited)
     # The small constant keeps the logarithm finite when the STN is lesioned.
-    yield Population("gp", c.tau_gp, "input - log(input + 1e-12)", channels=1, start="gp_start")
+    yield Population(
+        "gp", c.tau_gp, "input - log(input + 1e-12)", channels=1, start="gp_start", note=cited
+    )
     yield Population("output", c.tau_output, "output_tonic + theta + input", start="output_start")
     yield Population("thalamus", c.tau_thalamus, "c1 + output_tonic + input", start="level")
     # Cortex carries log probability, and a synapse needs the probability itself.

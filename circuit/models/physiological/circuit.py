@@ -39,6 +39,7 @@ from pwrl.errors import InputError
 _DELIBERATION = 100.0  # ms for the last evidence to pass round the loop
 _STATES_SLOWER = 4  # than actions, since a held belief drifts less in a slow cortex
 _PHASES = ("rest", "stimulus", "deadline", "hold", "reward", "latency", "plasticity")
+_FOR_BETA = "chosen: the beta rhythm"
 _BURST_TAIL = 50.0  # ms for a burst to pass the filters on its way
 
 
@@ -87,8 +88,8 @@ class PhysiologicalCircuit(BaseCircuit):
         "ms",
     )
 
-    tau_stn: float = about(number(16.0, above=0), "the time constant of the STN", "ms", "fitted")
-    tau_gp: float = about(number(14.0, above=0), "the time constant of the GPe", "ms", "fitted")
+    tau_stn: float = about(number(16.0, above=0), "the time constant of the STN", "ms", _FOR_BETA)
+    tau_gp: float = about(number(14.0, above=0), "the time constant of the GPe", "ms", _FOR_BETA)
     dopamine_tonic: float = about(number(6.0, above=0), "dopamine's resting rate", "Hz", DABNEY)
     vta_gain: float = about(
         number(15.2, above=0),
@@ -103,7 +104,10 @@ class PhysiologicalCircuit(BaseCircuit):
         number(1.08, 0), "the STN's loss of its own drive without any dopamine", "nat", "fitted"
     )
     coupling_gain: float = about(
-        number(2.2, 0), "the growth of the GPe's pooled inputs without any dopamine", None, "fitted"
+        number(2.2, 0),
+        "the growth of the GPe's pooled inputs without any dopamine",
+        None,
+        _FOR_BETA,
     )
 
     action_noise: float = about(number(1.2, above=0), "the noise in each action", "nat/sqrt(s)")
