@@ -1,4 +1,4 @@
-"""The physiological circuit in ANNarchy. A neuron holds a whole circuit, its delays included.
+"""The physiological circuit in ANNarchy. A neuron holds a whole circuit, with its short delays.
 
 Its noise is uniform, which is the cheapest that ANNarchy draws.
 """
@@ -13,22 +13,11 @@ import physiology as model
 from ideal_in_annarchy import PRECISIONS, compile_network
 from workload import Workload
 
-INPUTS = (
-    "shown",
-    "direct_drive",
-    "indirect_drive",
-    "lifted",
-    "pulse",
-    "phasic",
-    "tone",
-    "d1",
-    "coupling",
-)
-INPUTS += ("tasted",)
+INPUTS = ("shown", "direct_drive", "indirect_drive", "lifted", "pulse", "tasted", "tiny")
 TOTAL = r"total\(((?:[^()]|\([^()]*\))*)\)"
 # In single precision ANNarchy miswrites small numbers, so those have names.
-SMALL = {f"/ {x}": ("*", 1 / x) for x in (600, 450, 2000)}
-SMALL |= {f" {x}": ("", x) for x in (0.01, math.exp(-8))}
+SMALL = {f"/ {x}": ("*", 1 / x) for x in (450, 300, 200)}
+SMALL |= {f" {x}": ("", x) for x in (math.exp(-8),)}
 
 
 def _channels(name: str, workload: Workload) -> list[str]:
@@ -59,7 +48,10 @@ def _neuron(workload: Workload, slopes: dict[str, str]) -> ann.Neuron:
     lines += [x for name, rate in model.RATES.items() for x in each(name, f"{name} = {rate}")]
     own = [f"{x} = 0.0" for name in (*INPUTS, *model.WEIGHTS) for x in _channels(name, workload)]
     shared = [f"{name} = 0.0 : population" for name in model.GATES]
-    return ann.Neuron("\n".join(own + shared), "\n".join([*lines, "r = 0"]))
+    # The rate from before the first step never enters ANNarchy's delay line.
+    late = f"late_c0 = sum(exc) + ite(t == {model.LATE}.0, 50.0, 0.0)"
+    lines = [late, *lines, "r = awaited_c0"]
+    return ann.Neuron("\n".join(own + shared), "\n".join(lines))
 
 
 def prepare(workload: Workload) -> Callable[[], np.ndarray]:
@@ -69,6 +61,8 @@ def prepare(workload: Workload) -> Callable[[], np.ndarray]:
     for number, (_, value) in enumerate(SMALL.values()):
         network.constant(f"small_c{number}", value)
     units = network.create(workload.subjects, _neuron(workload, model.slopes(spread)))
+    # A rate reaches a synapse one step after it is set, whatever the delay.
+    network.connect(units, units, "exc").one_to_one(1.0, delays=model.LATE + 1.0)
     compile_network(network)
     priors, rewards = workload.inputs()
 
@@ -81,16 +75,16 @@ def prepare(workload: Workload) -> Callable[[], np.ndarray]:
         return np.array([units.get(x) for x in _channels(name, workload)])
 
     def run() -> np.ndarray:
-        network.reset()
+        network.reset(projections=True)
         put(weights | model.first_state(workload))
-        values, tone = np.multiply.outer(model.FIRST_WEIGHTS, np.ones(priors.shape[1:])), 1.0
+        values = np.multiply.outer(model.FIRST_WEIGHTS, np.ones(priors.shape[1:]))
         for prior, reward in zip(priors, rewards, strict=True):
             put(dict.fromkeys(model.TRACES, 0))
             for phase, (steps, gates) in model.PHASES.items():
-                put(model.phase_inputs(np, phase, prior, reward, get("worth"), values, tone))
+                put(model.phase_inputs(np, phase, prior, reward, get("worth"), values))
                 units.set({gate: float(gate in gates) for gate in model.GATES})
                 network.simulate(steps)
-            values, tone = model.learn(np, values, {name: get(name) for name in model.TRACES})
+            values = model.learn(np, values, {x: get(x) for x in (*model.TRACES, "level")})
         return np.subtract(*values).T
 
     return run

@@ -1,4 +1,7 @@
-"""The physiological circuit in BrainPy, with queues for the delays and pwrl's own cheap noise."""
+"""The physiological circuit in BrainPy, with pwrl's own cheap noise.
+
+The short delays are queues, and the long one is a ring.
+"""
 
 from collections.abc import Callable
 
@@ -38,7 +41,7 @@ class Loop(bp.DynamicalSystem):
         self.first |= {f"{x}_past": np.zeros((n, *shapes[x])) for x, n in model.LONGEST.items()}
         self.first |= {
             "values": np.multiply.outer(model.FIRST_WEIGHTS, np.ones(shapes["worth"])),
-            "tone": np.ones(shapes["arky"]),
+            "ring": np.zeros((model.LATE + 1, *shapes["arky"])),
             "step": np.zeros((), np.int32),
         }
         self.state = bm.var_dict({x: bm.Variable(jnp.asarray(y)) for x, y in self.first.items()})
@@ -49,6 +52,8 @@ class Loop(bp.DynamicalSystem):
         names = FUNCTIONS | now | self.weights | constants
         names |= {gate: float(gate in open_gates) for gate in model.GATES}
         names |= {f"{x}_white": white(key, step, self.is_single) for x, key in self.keys.items()}
+        ring = now["ring"].at[step % (model.LATE + 1)].set(now["awaited"])
+        names["late"] = ring[(step + 1) % (model.LATE + 1)]
         for name, ms in model.DELAYS:
             names[f"{name}_{ms}"] = now[f"{name}_past"][ms - 1]
         new = {
@@ -57,10 +62,10 @@ class Loop(bp.DynamicalSystem):
             if slope.split()[0] not in set(model.GATES) - open_gates
         }
         for name, rate in model.RATES.items():
-            new[name] = eval(rate, FUNCTIONS | new)
+            new[name] = eval(rate, FUNCTIONS | now | new)
         for name in model.LONGEST:
             new[f"{name}_past"] = jnp.concatenate([now[name][None], now[f"{name}_past"][:-1]])
-        for name, value in (new | {"step": step + 1}).items():
+        for name, value in (new | {"step": step + 1, "ring": ring}).items():
             self.state[name].value = value
 
     def trial(self, prior, reward):
@@ -68,11 +73,11 @@ class Loop(bp.DynamicalSystem):
         for name in model.TRACES:
             s[name].value = jnp.zeros_like(s[name].value)
         for phase, (steps, gates) in model.PHASES.items():
-            held = (s[name].value for name in ("worth", "values", "tone"))
+            held = (s[name].value for name in ("worth", "values"))
             constants = model.phase_inputs(jnp, phase, prior, reward, *held)
             bm.for_loop(lambda _, x=constants, y=gates: self.update(x, y), jnp.arange(steps))
-        traces = {name: s[name].value for name in model.TRACES}
-        s["values"].value, s["tone"].value = model.learn(jnp, s["values"].value, traces)
+        traces = {name: s[name].value for name in (*model.TRACES, "level")}
+        s["values"].value = model.learn(jnp, s["values"].value, traces)
 
 
 def prepare(workload: Workload) -> Callable[[], np.ndarray]:

@@ -13,25 +13,30 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).parents[1]
-ROUNDS = 2
+ROUNDS = 4
 FIRST_RESULT = "import pwrl; pwrl.simulate(pwrl.Bandit(), circuit=pwrl.PhysiologicalCircuit())"
 # It prints the seconds of a run on one core whose circuit is already compiled.
 COMPILED = """
 import logging, time, pwrl
 logging.disable()
 def run(n, subjects):
-    circuit = pwrl.PhysiologicalCircuit(warm_up=0)
+    circuit = pwrl.PhysiologicalCircuit({options})
     pwrl.simulate({task}, circuit=circuit, subjects=subjects, keep=[], workers=1, progress=False)
 run(1, 32 if {batched} else 1)
 start = time.perf_counter()
-run({n}, 256)
+run({n}, 256 if {batched} else 32)
 print(time.perf_counter() - start)
 """
 CHOICE = "pwrl.Bandit(means=[[0.8, 0.2], [0.3, 0.6]], reward_model='bernoulli', trials=n)"
+FIRST_STOPS = (
+    "import pwrl; pwrl.simulate(pwrl.StopSignal(trials=128), circuit=pwrl.PhysiologicalCircuit())"
+)
 RUNS = {
-    "256 subjects make 100 choices": COMPILED.format(task=CHOICE, n=100, batched=True),
-    "256 subjects make 40 moves": COMPILED.format(
-        task="pwrl.Gridworld(episodes=1, max_moves=n)", n=40, batched=False
+    "256 subjects make 100 choices, after their warm-up": COMPILED.format(
+        task=CHOICE, n=100, batched=True, options=""
+    ),
+    "32 subjects make 40 moves": COMPILED.format(
+        task="pwrl.Gridworld(episodes=1, max_moves=n)", n=40, batched=False, options="warm_up=0"
     ),
 }
 
@@ -81,5 +86,6 @@ if __name__ == "__main__":
         report(f"make {target}", make_seconds(HERE, target), make_seconds(other, target))
     if not sys.argv[2:]:
         compare("the first result from an empty cache", FIRST_RESULT, other, keeps_builds=False)
+        compare("the same for a stop-signal task", FIRST_STOPS, other, keeps_builds=False)
         for label, code in RUNS.items():
             compare(label, code, other, keeps_builds=True)

@@ -44,7 +44,7 @@ class Workload:
         if self.circuit != "ideal":
             off = {"neurons": 0, "mismatch": 0} if self.circuit == "noiseless" else {}
             options["circuit"] = pwrl.PhysiologicalCircuit(
-                warm_up=0, precision=self.precision, **off
+                warm_up=0, reward_range=(0, 6), precision=self.precision, **off
             )
         return pwrl.simulate(task, learner, **options)
 

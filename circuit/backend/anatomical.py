@@ -102,6 +102,11 @@ class AnatomicalWiring(Wiring):
         ]
         for owner in (*pathways, *nuclei):
             self.give(*owner)
+        self._run(
+            self._statements([Assignment("pwrl_head", "pwrl_head + 1")]),
+            self.clock,
+            "before_groups",
+        )
         for name, line in s.lines.items():
             self._add_line(name, line)
         self._run(self._statements(anatomy.snapshots), self.clock, "before_groups")
@@ -151,15 +156,13 @@ class AnatomicalWiring(Wiring):
             axons.variables.add_array(f"{end}_at", len(axons), dtype=np.int32)
             axons.variables[f"{end}_at"].unique = True  # spares a warning about write order
             axons.variables.add_reference(end, *self.homes[line.ring], f"{end}_at")
-        names = (line.head, line.size, line.steps, line.ahead, line.source)
+        names = ("pwrl_head", line.size, line.steps, line.ahead, line.source)
         head, size, steps, ahead, source = (
             self.link(axons, self.structure.positions(scope), x) for x in names
         )
-        turn = Assignment(line.head, f"pwrl_modulo({line.head} + 1, {line.size})")
-        self._run(self._statements([turn]), self.clock, "before_groups")
         back = f"maximum({steps}, 1)"
         places = f"""
-            writing_at = int({head}) * N + i
+            writing_at = int(pwrl_modulo({head}, {size})) * N + i
             older_at = int(pwrl_modulo({head} - {back}, {size})) * N + i
             newer_at = int(pwrl_modulo({head} - {back} + 1, {size})) * N + i"""
         reading = f"""

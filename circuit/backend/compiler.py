@@ -27,6 +27,7 @@ _FOR_LONG_STEPS = (
     "-fno-gcse-after-reload",
     "-fno-tree-loop-distribute-patterns",
 )
+_FOR_SHORT_STEPS = ("-fschedule-insns", "-fsched-pressure")
 _LONG_STEP = 40  # variables
 _FEW = 8  # units of one variable
 
@@ -42,10 +43,9 @@ _WANTED_FLAGS: tuple[str, ...] = (
     "-mprefer-vector-width=512",
     "-fno-pie",  # or every array's address takes a register
     "-no-pie",
-    "-fschedule-insns",
-    "-fsched-pressure",
     "--param=max-completely-peel-times=8",  # or GCC unrolls 16 subjects and vectorises them badly
     *_FOR_LONG_STEPS,
+    *_FOR_SHORT_STEPS,
 )
 if os.name == "nt":
     # GCC misaligns vectors on that stack, and its libraries need not be on the path.
@@ -62,18 +62,18 @@ class Compiler:
     def build_fused(self, project: Path, structure: Structure, heeds_nan: bool) -> Path:
         """Only the time step deserves full optimisation. Heeding NaN slows it by a third."""
         is_long = len(structure.slopes) > _LONG_STEP
-        spared = () if is_long else _FOR_LONG_STEPS
+        spared = _FOR_SHORT_STEPS if is_long else _FOR_LONG_STEPS
         source = [*(x for x in self.probe_flags() if x not in spared), "fused_run.cpp"]
         if structure.is_single and structure.sizes["subject"] == 1:
             # Vectors of 16 channels would leave too many to be computed one at a time.
             source = [x.replace("width=512", "width=256") for x in source]
         source += ["-fno-finite-math-only", "-DHEEDS_NAN"] if heeds_nan else []
         source += ["-fno-associative-math", "-ffp-contract=off"] if structure.is_strict else []
+        source += ["-DIS_LONG"] if is_long else []
         step, ticks = "-O3", "-O1" if is_long else "-O2"
         if is_long and max(structure.size(structure.scopes[x]) for x in structure.slopes) <= _FEW:
             # With no vectors to fill, more optimisation would only double the wait.
             step, ticks = "-O1", "-Og"
-            source = [x for x in source if "-fsched" not in x]
         return self._build(project, [step, "-DSTEPPING", *source], [ticks, *source])
 
     def build_standalone(self, project: Path) -> Path:

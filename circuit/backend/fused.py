@@ -6,7 +6,7 @@ Brian2 gives the scheme of integration and writes every expression as C++. The t
 """
 
 import ast
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -20,15 +20,32 @@ from pwrl.circuit.backend.functions import DEFINITIONS, cpp_functions
 from pwrl.circuit.backend.loops import Loop, Loops
 from pwrl.circuit.backend.optimising import hoist
 from pwrl.circuit.backend.structure import Structure
-from pwrl.circuit.description.expressions import tree_of
+from pwrl.circuit.description.expressions import tree_of, words
 
 _RENAMED = {"int": "int_", "abs": "fabs"}
 _DEFINED_TWICE = (*DEFINITIONS, "exp", "log", "int_")  # C++ overloads the others by itself
 
 
+@dataclass
+class _Steady:
+    """Shared numbers that use nothing `moving` are rounded once, and not in every step."""
+
+    moving: set[str]
+    places: dict[str, int] = field(default_factory=dict)  # by their code
+
+
 def fused_source(given: Structure) -> str:
     s = hoist(given)
     stages = Loops(s, b2.euler(b2.Equations("dx/dt = slope : 1"))).stages
+    moving = {*s.lines, *(target for loop in stages["stepping"] for target, _ in loop.lines)}
+    steady = _Steady({*moving, *(x for x, source in s.aliases.items() if source in moving)})
+    in_cpp = {
+        stage: [
+            (when, [_in_cpp(s, loop, steady) for loop in due])
+            for when, due in groupby(loops, lambda loop: loop.when)
+        ]
+        for stage, loops in stages.items()
+    }
     templates = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True}
     template = jinja2.Environment(loader=templates, **options).get_template("fused_run.cpp")
@@ -41,13 +58,8 @@ def fused_source(given: Structure) -> str:
         logged=s.logged,
         scopes=s.scopes,
         sizes=s.sizes,
-        stages={
-            stage: [
-                (when, [_in_cpp(s, loop) for loop in due])
-                for when, due in groupby(loops, lambda loop: loop.when)
-            ]
-            for stage, loops in stages.items()
-        },
+        stages=in_cpp,
+        steady=list(steady.places),
         state=s.state,
         tables=s.tables,
         type_of=lambda x: "int32_t" if _is_whole(s, x) else "float" if x in s.narrow else "double",
@@ -63,8 +75,8 @@ def _is_whole(s: Structure, name: str) -> bool:
     return name in s.keys or (name == "pwrl_now" and bool(s.clock))
 
 
-def _in_cpp(s: Structure, loop: Loop) -> dict[str, Any]:
-    renderer = _Renderer(s, "float" if loop.is_narrow else "double", hoists=bool(loop.axes))
+def _in_cpp(s: Structure, loop: Loop, steady: _Steady) -> dict[str, Any]:
+    renderer = _Renderer(s, "float" if loop.is_narrow else "double", steady if loop.axes else None)
     within = [renderer.statement(*line) for line in loop.lines]
     before = [f"const double {name} = {code};" for code, name in renderer.shared.items()]
     return {"axes": loop.axes, "before": before, "within": within}
@@ -73,12 +85,12 @@ def _in_cpp(s: Structure, loop: Loop) -> dict[str, Any]:
 class _Renderer(CPPNodeRenderer):
     """Brian2's, for the template's arrays and in the precision `real`.
 
-    If it `hoists`, what all units share is computed before the loop, in double precision.
+    With `steady`, what all units share is computed before the loop, in double precision.
     """
 
-    def __init__(self, structure: Structure, real: str, hoists: bool) -> None:
+    def __init__(self, structure: Structure, real: str, steady: _Steady | None) -> None:
         super().__init__()
-        self._structure, self._real, self._hoists = structure, real, hoists
+        self._structure, self._real, self._steady = structure, real, steady
         self.shared: dict[str, str] = {}
 
     def statement(self, target: str, expression: str) -> str:
@@ -87,11 +99,30 @@ class _Renderer(CPPNodeRenderer):
         return f"{place} = {self.render_node(tree_of(expression))};"
 
     def render_node(self, node: ast.expr) -> str:
-        if not (self._hoists and self._is_shared(node)):
+        if not (self._steady and self._is_shared(node)):
             return super().render_node(node)
-        code = _Renderer(self._structure, "double", hoists=False).render_node(node)
+        code = _Renderer(self._structure, "double", None).render_node(node)
+        if self._real == "float" and self._steady.moving.isdisjoint(words(ast.unparse(node))):
+            return f"_steady[{self._steady.places.setdefault(code, len(self._steady.places))}]"
         name = self.shared.setdefault(code, f"_shared_{len(self.shared)}")
         return name if getattr(node, "id", "") == "pwrl_now" else f"({self._real}){name}"
+
+    def render_BinOp(self, node: ast.BinOp) -> str:
+        """A compiler could fuse a product and a sum itself, but not alike for every batch."""
+        if self._real == "float" and isinstance(node.op, ast.Add | ast.Sub):
+            sign = "-" * isinstance(node.op, ast.Sub)
+            for product, other, signs in (
+                (node.right, node.left, (sign, "")),
+                (node.left, node.right, ("", sign)),
+            ):
+                if (
+                    isinstance(product, ast.BinOp)
+                    and isinstance(product.op, ast.Mult)
+                    and not self._is_shared(product)
+                ):
+                    a, b, c = map(self.render_node, (product.left, product.right, other))
+                    return f"_multiply_add({signs[0]}({a}), {b}, {signs[1]}({c}))"
+        return super().render_BinOp(node)
 
     def render_Name(self, node: ast.Name) -> str:
         if node.id not in self._structure.scopes:

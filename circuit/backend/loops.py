@@ -107,4 +107,4 @@ class Loops:
 def _spelled(line: Sequence[str], name: str, slope: str) -> Statement:
     """A line of the scheme for one variable, whose slope is per step."""
     meanings = {"x": name, "next": f"_next_{name}", "slope": f"({slope})", "dt": "1"}
-    return substitute(line[0], meanings), substitute(line[1], meanings)
+    return substitute(line[0], meanings), substitute(line[1].replace("dt*", ""), meanings)

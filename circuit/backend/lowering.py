@@ -181,13 +181,12 @@ class Lowering(Variables):
     def _line(self, projection: Projection, stem: str) -> str:
         s, scope = self.structure, self.structure.scopes[projection.source]
         steps = self.description.steps(projection.delay or 0, f"The delay of {projection.name}")
-        length = max(_SHORTEST_RING, 2 ** steps.bit_length())
+        length = max(_SHORTEST_RING, size := 2 ** max(steps, 1).bit_length())
         s.sizes[f"lag_{length}"], s.scopes[f"{stem}__out"] = length, scope
         s.lines[f"{stem}__out"] = Line(
             projection.source,
             self.keep(f"{stem}__ring", (f"lag_{length}", *scope)),
-            self.give(f"{stem}__head", 0),
-            self.give(f"{stem}__size", max(steps, 1) + 1),
+            self.give(f"{stem}__size", size),
             self.give(f"{stem}__steps", steps),
             self.give(f"{stem}__ahead", 0.5 * (projection.name in self._centred)),
         )

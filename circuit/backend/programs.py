@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ from pwrl.circuit.backend.compiler import PROGRAM, Compiler, may_execute
 from pwrl.circuit.backend.structure import Structure
 
 _log = logging.getLogger("pwrl")
+_NOTHING = np.empty(0)
 
 
 # The worker skips the packages' own imports, those of Brian2 that are optional, and the collection
@@ -61,6 +63,8 @@ class Program:
 
     def __init__(self, structure: Structure, directory: Path) -> None:
         self._structure, self._directory = structure, directory
+        self._lengths = structure.lengths()
+        self._shapes = {name: structure.shape(x) for name, x in structure.scopes.items()}
         self._children: set[subprocess.Popen] = set()
         self._stopped, self._lock = False, threading.Lock()
 
@@ -96,7 +100,7 @@ class Program:
         )
 
     def _shaped(self, name: str, values: np.ndarray) -> np.ndarray:
-        return values.reshape(-1, *self._structure.shape(self._structure.scopes[name]))
+        return values.reshape(-1, *self._shapes[name])
 
     def _work(self, action: str, folder: Path, *job: object) -> None:
         write_bytes(folder / "job.pickle", pickle.dumps(job))
@@ -185,15 +189,17 @@ class _FusedProgram(_CompiledProgram):
             dict.fromkeys(s.logged, values["pwrl_n_trials"].item()),
             dict.fromkeys(s.state, 1),
         )
-        ends = np.cumsum([n * s.size(s.scopes[x]) for own in counts for x, n in own.items()])
-        if flat.size != 1 + ends[-1]:
+        ends = list(
+            accumulate((n * self._lengths[x] for own in counts for x, n in own.items()), initial=1)
+        )
+        if flat.size != ends[-1]:
             raise OSError(errno.ENOSPC, "The circuit's output is cut short", str(self._directory))
-        pieces = iter(np.split(flat[1:], ends[:-1]))
+        pieces = (flat[start:stop] for start, stop in pairwise(ends))
         return Samples(*({x: self._shaped(x, next(pieces)) for x in own} for own in counts))
 
     def _output(self, folder: Path, values: Arrays) -> np.ndarray:
-        arrays = [np.ravel(values.get(name, ())) for name in self._structure.lengths()]
-        given = np.concatenate([list(map(len, arrays)), *arrays], dtype=float)
+        arrays = [values.get(name, _NOTHING) for name in self._lengths]
+        given = np.concatenate([[x.size for x in arrays], *arrays], None, dtype=float)
         write_bytes(folder / "values", given.data)
         if not np.isnan(given).any():
             self._call([str(self._main), "values", "samples"], folder)
@@ -212,7 +218,7 @@ class _AnatomicalProgram(_CompiledProgram):
 
     def _execute(self, folder: Path, values: Arrays) -> Samples:
         names, results = json.loads((self._main.parent / "interface.json").read_text())
-        arguments, lengths = [], self._structure.lengths()
+        arguments, lengths = [], self._lengths
         for number, (name, value) in enumerate(values.items()):
             argument = f"../{folder.name}/value{number}"
             whole = np.pad(np.ravel(value).astype(float), (0, lengths[name] - value.size))

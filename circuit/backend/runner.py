@@ -26,6 +26,7 @@ from pwrl.errors import InputError
 _log = logging.getLogger("pwrl")
 
 _BATCH = 32  # subjects side by side: enough to hide the vector units' latency
+_MOST_UNITS = 40  # with more, so many subjects would overflow the processor's nearest cache
 _MANY_CHANNELS = 16  # from here on, one subject fills the vector units by itself
 _CHUNK_TRIALS, _CHUNK_INTERPRETED = 2048, 16
 _LARGEST_PROGRAM = 1_000_000_000  # bytes of variables; a linker allows about twice as many
@@ -57,7 +58,8 @@ def widest_batch(d: Description) -> int:
     channels = max((math.prod(d.shape(x.channels)) for x in d.all(Population).values()), default=1)
     delays = sum(x.delay or 0 for x in d.all(Projection).values()) / d.dt
     is_small = max(d.n_states, channels // 4) < _MANY_CHANNELS and delays * channels < 1e5
-    return _BATCH if is_small else 1
+    units = sum(math.prod(d.shape(x.channels)) for x in d.all(Population).values())
+    return 1 if not is_small else _BATCH if units <= _MOST_UNITS else _BATCH // 2
 
 
 class Runner:

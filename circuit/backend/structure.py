@@ -30,13 +30,12 @@ class Pooling:
 class Line:
     """A ring of the last `size` values of `source`, to give that of `steps` less `ahead` steps ago.
 
-    That lies on the straight line through two neighbouring values of the ring. The `head` is the
-    place of the latest, and each run starts it at 0.
+    That lies on the straight line through two neighbouring values of the ring. The size is a power
+    of 2, and the latest value is at `pwrl_head`, which counts the steps of a run, modulo that size.
     """
 
     source: str
     ring: str
-    head: str
     size: str
     steps: str
     ahead: str

@@ -29,7 +29,7 @@ def keep_trials(variables: Variables) -> None:
     variables.give("pwrl_dt_numerator", step.numerator)
     variables.give("pwrl_dt_denominator", step.denominator)
     variables.give("pwrl_infinity", math.inf)
-    for name in ("warming_up", "pwrl_tick_steps", "pwrl_run_steps", "pwrl_n_trials"):
+    for name in ("warming_up", "pwrl_tick_steps", "pwrl_run_steps", "pwrl_n_trials", "pwrl_head"):
         variables.give(name, 0)
     for name in _CLOCK:
         variables.give(f"pwrl_{name}", 0, s.clock)

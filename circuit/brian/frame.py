@@ -10,6 +10,7 @@ _OPENING = """\
 
 A rate network in Brian2, for one subject. Its equations are the model. What is done by rule stands
 in the function `trials`, and `results` has the read-outs of each trial, with times in ms.
+It needs Brian2 2.9 or later, and matplotlib. Brian2 2.9 itself needs a NumPy before 2.4.
 \"""
 
 from functools import partial

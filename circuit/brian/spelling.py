@@ -156,15 +156,17 @@ class Speller:
 
     def _jump(self, node: Any) -> Term:
         """A time in seconds can fall a last digit short of the whole number that it stands for."""
+
+        def plain(term: Term) -> ast.expr:
+            is_timed = not {"ms", "time", "dt"}.isdisjoint(words(term.text(PLAIN)))
+            return _call("np.round", term.into(PLAIN), _DIGITS) if is_timed else term.into(PLAIN)
+
         if isinstance(node, ast.Call):
-            value = _call("np.round", self.term(node.args[0]).into(PLAIN), _DIGITS)
-            return Term(
-                _call("np.floor" if ast.unparse(node.func) == "floor" else "np.trunc", value)
-            )
-        terms = [self.term(x) for x in (node.left, node.right)]
-        left, right = (_call("np.round", x.into(PLAIN), _DIGITS) for x in terms)
-        remainder = Term(ast.BinOp(left, node.op, right))
-        return Term(remainder.into(terms[0].unit or PLAIN), terms[0].unit)
+            function = "np.floor" if ast.unparse(node.func) == "floor" else "np.trunc"
+            return Term(_call(function, plain(self.term(node.args[0]))))
+        left, right = self.term(node.left), self.term(node.right)
+        remainder = Term(ast.BinOp(plain(left), node.op, plain(right)))
+        return Term(remainder.into(left.unit or PLAIN), left.unit)
 
     def _arithmetic(self, node: ast.BinOp, hint: Unit | None) -> Term:
         if isinstance(node.op, ast.Add | ast.Sub):

@@ -98,8 +98,14 @@ class Description:
         return {key(part): part for part in self.parts}
 
     def all(self, kind: type[_Kind]) -> dict[str, _Kind]:
-        found: list[Any] = [part for part in self.parts if isinstance(part, kind)]
-        return {part.name: part for part in found}
+        if kind not in self._by_kind:
+            found: list[Any] = [part for part in self.parts if isinstance(part, kind)]
+            self._by_kind[kind] = {part.name: part for part in found}
+        return dict(self._by_kind[kind])
+
+    @cached_property
+    def _by_kind(self) -> dict[type, dict[str, Any]]:
+        return {}
 
     def find(self, kind: type[_Kind], name: str) -> _Kind:
         if not isinstance(self.named.get(name), kind):

@@ -20,6 +20,8 @@ from pwrl.experiments.tasks.supply import Supply
 from pwrl.experiments.tasks.task import Task, labels_of
 from pwrl.learners.policies import EpsilonGreedy, Policy, Softmax, exploration_noise
 
+_NEVER = 1e9  # ms
+
 
 class Preparation:
     def __init__(
@@ -77,6 +79,8 @@ class Preparation:
             given["cue"] = given["prior"]
             is_new = given.get("new_block", np.zeros(lead, bool))
             given["block_continues"] = np.greater(trials, 0) & ~is_new
+        if self.setting.task.stops:  # a NaN would call for a second, slower build
+            given["stop_delay"] = np.where(given["stop"], given["stop_delay"], _NEVER)
         for part in self.own_inputs:
             given[part.name] = _with_channels(self.description, part, given[part.name])
         return given

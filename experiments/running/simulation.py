@@ -131,6 +131,8 @@ def _run_circuit(
         values, supply = dict(chunk.values), supplies[chunk.seed, chunk.subjects]
         if "responded" in values and "reaction_time" in values:
             values["reaction_time"] = np.where(values["responded"], values["reaction_time"], np.nan)
+        if protocol.stops:
+            values["stop_delay"] = np.where(values["stop"], values["stop_delay"], np.nan)
         if protocol.reacts:
             supply.report({name: x[:, 0] for name, x in values.items()})
         for part in preparation.own_inputs:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
+import pwrl
 from pwrl.circuit.backend import cache
 from pwrl.circuit.backend.compiler import find_compiler
 
@@ -136,3 +137,13 @@ def test_the_inline_exp_and_log_match_the_library(tmp_path, root):
     exp, log = np.array(printed.split(), float).reshape(-1, 2).T
     np.testing.assert_allclose(exp, np.exp(x), rtol=1e-13)
     np.testing.assert_allclose(log, np.log(np.abs(x)), rtol=1e-13)
+
+
+def test_a_first_stop_signal_run_takes_one_build(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("PWRL_CACHE", str(tmp_path))
+    caplog.set_level("INFO", "pwrl")
+    circuit = pwrl.PhysiologicalCircuit(warm_up=0)
+    result = pwrl.simulate(pwrl.StopSignal(trials=12), circuit=circuit)
+    assert caplog.text.count("Compiling") == 1
+    assert (result.stop_delay.isnull() != result.stop).all()
+    assert 0 < result.stop.sum() < 12

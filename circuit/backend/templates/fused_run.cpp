@@ -85,42 +85,49 @@ template <class T> static inline bool any(const T *by_subject)
     return found;
 }
 
+float _steady[{{steady|length + 1}}];
+
+template <class T> static inline T between(T older, T newer, T share)
+{
+    return _multiply_add(share, newer, (1 - share) * older);
+}
+
 // Take at most so many steps, stop when a subject meets the end of a phase, and say how many it was.
 int64_t advance(int64_t steps)
 {
-    {% for line in lines.values() %}
-    const int size{{loop.index}} = {{whole(line.size)}};
-    int head{{loop.index}} = {{whole(line.head)}};
-    const int back{{loop.index}} = std::max<int>({{whole(line.steps)}}, 1);
-    int past{{loop.index}} = (head{{loop.index}} + size{{loop.index}} - back{{loop.index}}) % size{{loop.index}};
-    const {{type_of(line.ring)}} share{{loop.index}} = back{{loop.index}} - {{array(line.steps)}}[0] + {{array(line.ahead)}}[0];
+    {% for name, line in lines.items() %}
+    {% set n = loop.index %}
+    const size_t wrap{{n}} = {{whole(line.size)}} - 1, back{{n}} = std::max<int>({{whole(line.steps)}}, 1);
+    const {{type_of(line.ring)}} share{{n}} = back{{n}} - {{array(line.steps)}}[0] + {{array(line.ahead)}}[0];
     {% if scopes[line.steps] %}
-    bool differs{{loop.index}} = false;
-    for (int i = 0; i < {{sizes["subject"]}}; i++) differs{{loop.index}} |= {{array(line.steps)}}[i] != {{array(line.steps)}}[0];
+    bool differs{{n}} = false;
+    for (int i = 0; i < {{sizes["subject"]}}; i++) differs{{n}} |= {{array(line.steps)}}[i] != {{array(line.steps)}}[0];
     {% endif %}
     {% endfor %}
+    {% for code in steady %}
+    _steady[{{loop.index0}}] = {{code}};
+    {% endfor %}
+    size_t head = {{whole("pwrl_head")}};
     int64_t taken = 0;
     while (taken < steps) {
+#ifdef IS_LONG
+        // Or the compiler copies every array to the stack, and the two overflow the nearest cache.
+        asm volatile("" ::: "memory");
+#endif
+        head++;
         {% for name, line in lines.items() %}
-        {% set n, ring, length = loop.index, array(line.ring), lengths[name] %}
-        head{{n}} = head{{n}} + 1 < size{{n}} ? head{{n}} + 1 : 0;
-        for (int unit = 0; unit < {{length}}; unit++)
-            {{ring}}[head{{n}} * {{length}} + unit] = {{array(line.source)}}[unit];
-        past{{n}} = past{{n}} + 1 < size{{n}} ? past{{n}} + 1 : 0;
+        {% set n, length = loop.index, lengths[name] %}
+        {% set row = "(" ~ array(line.ring) ~ " + (head - (%s) & wrap" ~ n ~ ") * " ~ length ~ ")" %}
+        for (int unit = 0; unit < {{length}}; unit++) {{row % 0}}[unit] = {{array(line.source)}}[unit];
         {% if scopes[line.steps] %}
         if (differs{{n}}) for (int unit = 0; unit < {{length}}; unit++) {  // each subject has its own delay
             const int delay = {{array(line.steps)}}[unit % {{sizes["subject"]}}], back = std::max(delay, 1);
-            const int past = head{{n}} - back + (head{{n}} < back) * size{{n}}, next = past + 1 < size{{n}} ? past + 1 : 0;
             const {{type_of(line.ring)}} share = back - delay + {{array(line.ahead)}}[0];
-            {{array(name)}}[unit] = (1 - share) * {{ring}}[past * {{length}} + unit] + share * {{ring}}[next * {{length}} + unit];
+            {{array(name)}}[unit] = between({{row % "back"}}[unit], {{row % "back - 1"}}[unit], share);
         } else
         {% endif %}
-        {
-            const auto *older = {{ring}} + past{{n}} * {{length}};
-            const auto *newer = {{ring}} + (past{{n}} + 1 < size{{n}} ? past{{n}} + 1 : 0) * {{length}};
-            for (int unit = 0; unit < {{length}}; unit++)
-                {{array(name)}}[unit] = (1 - share{{n}}) * older[unit] + share{{n}} * newer[unit];
-        }
+        for (int unit = 0; unit < {{length}}; unit++)
+            {{array(name)}}[unit] = between({{row % ("back" ~ n)}}[unit], {{row % ("back" ~ n ~ " - 1")}}[unit], share{{n}});
         {% endfor %}
         {{run("stepping")|indent(8)}}
         taken++;
@@ -128,9 +135,7 @@ int64_t advance(int64_t steps)
         if (any({{array("pwrl_met")}})) break;
         {% endif %}
     }
-    {% for name, line in lines.items() %}
-    {{array(line.head)}}[0] = head{{loop.index}};
-    {% endfor %}
+    {{array("pwrl_head")}}[0] = head;
     return taken;
 }
 #else

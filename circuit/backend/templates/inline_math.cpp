@@ -12,11 +12,18 @@ template <class To, class From> static inline To _same_bits(From from)
     return to;
 }
 
+static inline double _multiply_add(double a, double b, double c) { return a * b + c; }
+#ifdef FP_FAST_FMAF
+static inline float _multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+#else
+static inline float _multiply_add(float a, float b, float c) { return a * b + c; }
+#endif
+
 // The sum of c[k] * x^k, by Horner's rule.
 template <class Real> static inline Real _series(Real, double c) { return c; }
 template <class Real, class... Later> static inline Real _series(Real x, double c, Later... later)
 {
-    return (Real)c + x * _series(x, later...);
+    return _multiply_add(x, _series(x, later...), (Real)c);
 }
 
 // x = n log 2 + r with a small r, so exp x = 2^n exp r. At the limits, 2^n is 0 and infinity.
@@ -59,10 +66,10 @@ static inline __attribute__((always_inline)) float _inline_exp(float x)
 {
     x = x < -88 ? -88 : x;
     x = x > 89 ? 89 : x;
-    const float n = rintf(x * (float)M_LOG2E), r = x - n * (float)M_LN2;
+    const float n = rintf(x * (float)M_LOG2E), r = _multiply_add(n, (float)-M_LN2, x);
     const float even = _series(r * r, 1.00000008, 0.499988694, 0.0419175072);
     const float odd = _series(r * r, 1.00000001, 0.166665053, 0.00836914849);
-    return (even + r * odd) * _same_bits<float>(_same_bits<uint32_t>(n + (0x1p23f + 127)) << 23);
+    return _multiply_add(r, odd, even) * _same_bits<float>(_same_bits<uint32_t>(n + (0x1p23f + 127)) << 23);
 }
 
 static inline __attribute__((always_inline)) float _inline_log(float x)
