@@ -80,9 +80,7 @@ def tables(folder: Path) -> dict[str, tuple[pd.DataFrame, dict]]:
     symbols = symbols.assign(shown=symbols["reward"].notna().astype(int))
     by_symbol = pwrl.Columns(certain=True, offered=["left", "right"], feedback="shown", rt="rt")
     patients = pd.read_csv(folder / "conflict_dbs" / "trials.csv")
-    # They saw no outcomes. A fit needs one, and the last trial's bears on no choice.
-    is_last = ~patients.duplicated(["subj_idx", "dbs"], keep="last")
-    patients = patients.assign(shown=is_last.astype(int), reward=patients.index % 2 * is_last)
+    patients = patients.assign(shown=0, reward=0)  # they saw no outcomes
     by_pair = pwrl.Columns(
         subject=["subj_idx", "dbs"],
         action="response",

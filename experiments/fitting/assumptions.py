@@ -48,6 +48,12 @@ def filled_in(learner: Learner, trials: Trials, free: Collection[str] = ()) -> L
 
 def settings_for(learner: Learner, trials: Trials, free: Collection[str] = ()) -> TableSettings:
     """What is `free` is counted on the scale, as is what the learner leaves open."""
+    is_known = learner.q0 is not None and 0 <= np.min(learner.q0) <= np.max(learner.q0) <= 1
+    if not (is_known or trials.feedback.any()):
+        raise InputError(
+            "No trial has feedback, so nothing can be learned. Check --feedback, or give the "
+            "values that the subjects knew beforehand as q0, on a scale from 0 to 1."
+        )
     learner, (low, high) = filled_in(learner, trials, free), trials.usual_scale[0]
     is_bernoulli = learner.reward_model == "bernoulli"
     settings = complete(

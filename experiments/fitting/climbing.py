@@ -22,7 +22,7 @@ def climb(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The peaks, where no slope is above `flat`, and their heights.
 
-    `covariance` is a guess at each hill's shape. An axis along which it is 0 stays fixed. At a kink
+    `covariance` is a guess at the shape there. An axis along which it is 0 stays fixed. At a kink
     the slope never vanishes, so a climb that `is_rough` also ends once no step can gain `flat`.
     """
     identity = np.eye(starts.shape[-1])

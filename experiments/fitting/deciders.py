@@ -87,6 +87,13 @@ def setup_at(config: Table, values: Mapping[str, float]) -> Setup:
     return Setup(circuit, build_sections("interventions", config["interventions"]))
 
 
+def further_numbers(free: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the free names that are no learner's, with any ranges."""
+    if bounded := next((x for x in FREEABLE if free.get(x) is not None), None):
+        raise InputError(f"{bounded} has a range of its own. Give None in the place of yours.")
+    return {name: ends for name, ends in free.items() if name not in FREEABLE}
+
+
 def make_deciders(
     given: Circuits, interventions: Sequence[Intervention], free: Mapping[str, Any], trials: Trials
 ) -> dict[str, Decider]:

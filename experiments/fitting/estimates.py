@@ -40,7 +40,7 @@ def estimate(trials: Trials, model: Model, shrink: bool) -> xr.Dataset:
         used = values | {x: np.where(y, values[x], np.nan) for x, y in _uses(trials, model).items()}
         return _by_subject(column | _scores(trials, model, values, used), values)
 
-    covariance, groups = samples.hill(prior).covariance, xr.Dataset()
+    covariance, groups = samples.approximation(prior).covariance, xr.Dataset()
     if shrink or trials.members is not None:
         hierarchy = _hierarchy(trials, model, samples)
         samples, prior = hierarchy.subjects, hierarchy.within

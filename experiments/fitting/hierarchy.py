@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pwrl.experiments.fitting.climbing import Objective
-from pwrl.experiments.fitting.posterior import Hill, Prior, Samples, laplace, sample
+from pwrl.experiments.fitting.posterior import Approximation, Prior, Samples, laplace, sample
 
 _SD_OF_MEANS = 3.0  # so wide that it pulls even a group of poor data hardly at all
 _USUAL_SPREAD, _SD_OF_LOG_SPREADS = 0.5, 1.0
@@ -36,27 +36,29 @@ def fit_hierarchy(
         np.r_[wide.mean, np.full(n, np.log(_USUAL_SPREAD))],
         np.repeat([_SD_OF_MEANS, _SD_OF_LOG_SPREADS], n) ** 2,
     )
-    centres = subjects.hill(wide).centre
+    centres = subjects.approximation(wide).centre
     means = [centres[group == number].mean(0) for number in range(group.max() + 1)]
     starts = np.pad(means, [(0, 0), (0, n)], constant_values=np.log(_USUAL_SPREAD))
     count = subjects.rounds[-1][0]
     # A group can be narrower than its subjects' own posteriors, so draw more points where it lies.
     for _ in range(_ROUNDS):
-        hill = laplace(partial(_log_likelihood, subjects, group), across, starts)
-        subjects = subjects.extended(objective, subjects.hill(_within(hill, group)), count)
-        starts = hill.centre
+        guess = laplace(partial(_log_likelihood, subjects, group), across, starts)
+        subjects = subjects.extended(
+            objective, subjects.approximation(_within(guess, group)), count
+        )
+        starts = guess.centre
     of_groups = partial(_log_likelihood, subjects, group)
     groups = sample(of_groups, across, starts, 8 * count, [0] * len(starts))
-    hill, weights = groups.hill(across), groups.weights(across)
+    guess, weights = groups.approximation(across), groups.weights(across)
     influence = np.empty_like(centres)
     for who, own in enumerate(group):
         # By the infinitesimal jackknife, it is the covariance with the subject's log likelihood.
-        away = groups.points[own, :, :n] - hill.centre[own, :n]
+        away = groups.points[own, :, :n] - guess.centre[own, :n]
         influence[who] = (weights[own] * _marginal(subjects, who, groups.points[own])) @ away
-    return Hierarchy(subjects, _within(hill, group), groups, across, influence)
+    return Hierarchy(subjects, _within(guess, group), groups, across, influence)
 
 
-def _within(groups: Hill, group: np.ndarray) -> Prior:
+def _within(groups: Approximation, group: np.ndarray) -> Prior:
     """What is expected of a group's member, with the doubt about the group's mean."""
     mean, log_spread = np.split(groups.centre, 2, -1)
     doubt, _ = np.split(groups.covariance.diagonal(0, 1, 2), 2, -1)

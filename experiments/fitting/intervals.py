@@ -17,7 +17,7 @@ _MOST_ROUNDS = 14
 def intervals(objective: Objective, survey: Survey, covariance: np.ndarray) -> np.ndarray:
     """Their ends as points, with the axes (lower or upper, subject, parameter).
 
-    Each end starts at the outermost likely point of the survey, on whichever hill that lies. It
+    Each end starts at the outermost likely point of the survey, near any local maximum. It
     moves out until the best that the other parameters can do is critical, and then closes in.
     `covariance` is the rough shape of each subject's likelihood.
     """

@@ -29,7 +29,7 @@ def wide_prior(ranges: Ranges) -> Prior:
     return Prior(usual_point(ranges), np.full(len(ranges), _PRIOR_SD**2))
 
 
-class Hill(NamedTuple):
+class Approximation(NamedTuple):
     """The centre and the covariance of each subject's posterior."""
 
     centre: np.ndarray
@@ -42,7 +42,7 @@ class Samples:
 
     points: np.ndarray
     log_likelihood: np.ndarray
-    rounds: tuple[tuple[int, Hill], ...]
+    rounds: tuple[tuple[int, Approximation], ...]
     log_drawn: np.ndarray  # how densely all rounds together cover each point's place
     shifts: np.ndarray  # of each subject's Sobol points, so that their errors do not add up
 
@@ -65,30 +65,30 @@ class Samples:
                 found[:, who, axis] = np.interp(shares, below, points[order])
         return found
 
-    def hill(self, prior: Prior) -> Hill:
+    def approximation(self, prior: Prior) -> Approximation:
         weights = self.weights(prior)
         centre = np.einsum("sp,spi->si", weights, self.points)
         away = self.points - centre[:, None]
         scatter = (weights[..., None] * away).transpose(0, 2, 1) @ away
         # With few effective points, the scatter alone could collapse.
         doubt = np.minimum(centre.shape[-1] * (weights**2).sum(-1), 1)[:, None, None]
-        return Hill(centre, scatter + doubt * self.rounds[-1][1].covariance)
+        return Approximation(centre, scatter + doubt * self.rounds[-1][1].covariance)
 
-    def extended(self, objective: Objective, hill: Hill, count: int) -> "Samples":
+    def extended(self, objective: Objective, guess: Approximation, count: int) -> "Samples":
         """With one more round."""
-        sobol = scipy.stats.qmc.Sobol(hill.centre.shape[-1] + 1, seed=len(self.rounds))
+        sobol = scipy.stats.qmc.Sobol(guess.centre.shape[-1] + 1, seed=len(self.rounds))
         uniform = (sobol.random(count) + self.shifts[:, None]) % 1
         stretch = (_DEGREES / scipy.special.chdtri(_DEGREES, uniform[..., -1:])) ** 0.5
-        root = np.linalg.cholesky(hill.covariance).transpose(0, 2, 1)
-        new = hill.centre[:, None] + ndtri(uniform[..., :-1]) * stretch @ root
+        root = np.linalg.cholesky(guess.covariance).transpose(0, 2, 1)
+        new = guess.centre[:, None] + ndtri(uniform[..., :-1]) * stretch @ root
         points, earlier = np.hstack([self.points, new]), np.full(new.shape[:2], -np.inf)
         for n_drawn, other in self.rounds:
             earlier = np.logaddexp(earlier, np.log(n_drawn) + _log_student(new, other))
-        latest = np.log(count) + _log_student(points, hill)
+        latest = np.log(count) + _log_student(points, guess)
         return Samples(
             points,
             np.hstack([self.log_likelihood, objective(np.arange(len(new)), new)]),
-            (*self.rounds, (count, hill)),
+            (*self.rounds, (count, guess)),
             np.logaddexp(np.hstack([self.log_drawn, earlier]), latest),
             self.shifts,
         )
@@ -101,18 +101,20 @@ def sample(
 
     `count` is a power of two, and there is one of the `seeds` for each subject.
     """
-    hill = laplace(objective, prior, starts)
+    guess = laplace(objective, prior, starts)
     nothing = np.empty((len(starts), 0))
     shifts = np.array([np.random.default_rng(x).random(starts.shape[-1] + 1) for x in seeds])
     samples = Samples(starts[:, None][:, :0], nothing, (), nothing, shifts)
-    wide = Hill(0 * hill.centre + prior.mean, 0 * hill.covariance + np.diag(prior.variance))
-    samples = samples.extended(objective, wide, count // 8).extended(objective, hill, count // 8)
+    wide = Approximation(
+        0 * guess.centre + prior.mean, 0 * guess.covariance + np.diag(prior.variance)
+    )
+    samples = samples.extended(objective, wide, count // 8).extended(objective, guess, count // 8)
     for size in (count // 4, count // 2):
-        samples = samples.extended(objective, samples.hill(prior), size)
+        samples = samples.extended(objective, samples.approximation(prior), size)
     return samples
 
 
-def laplace(objective: Objective, prior: Prior, starts: np.ndarray) -> Hill:
+def laplace(objective: Objective, prior: Prior, starts: np.ndarray) -> Approximation:
     """The posterior's peak, and the covariance that its curvature implies."""
     everyone, n, step = np.arange(len(starts)), starts.shape[-1], 0.05
     peak = climb(lambda who, x: objective(who, x) + prior.log_density(x), everyone, starts, 0.03)[0]
@@ -124,14 +126,14 @@ def laplace(objective: Objective, prior: Prior, starts: np.ndarray) -> Hill:
     # Where the likelihood curves the wrong way, it says nothing, and the prior's width holds.
     strengths, axes = np.linalg.eigh(curvature)
     precision = (axes * strengths.clip(0, 1e8)[:, None]) @ axes.transpose(0, 2, 1)
-    return Hill(peak, np.linalg.inv(precision + np.diag(1 / prior.variance)))
+    return Approximation(peak, np.linalg.inv(precision + np.diag(1 / prior.variance)))
 
 
-def _log_student(points: np.ndarray, hill: Hill) -> np.ndarray:
-    away, n = points - hill.centre[:, None], points.shape[-1]
-    distance = (away @ np.linalg.inv(hill.covariance) * away).sum(-1)
+def _log_student(points: np.ndarray, guess: Approximation) -> np.ndarray:
+    away, n = points - guess.centre[:, None], points.shape[-1]
+    distance = (away @ np.linalg.inv(guess.covariance) * away).sum(-1)
     constant = (
         gammaln((_DEGREES + n) / 2) - gammaln(_DEGREES / 2) - n / 2 * np.log(_DEGREES * np.pi)
     )
-    volume = np.linalg.slogdet(hill.covariance)[1][:, None] / 2
+    volume = np.linalg.slogdet(guess.covariance)[1][:, None] / 2
     return constant - volume - (_DEGREES + n) / 2 * np.log1p(distance / _DEGREES)

@@ -11,14 +11,14 @@ import xarray as xr
 from pwrl._protocol import Arrays
 from pwrl._settings import Settings
 from pwrl._streams import Streams
-from pwrl.experiments.fitting.assumptions import TableSettings, for_learners
+from pwrl.experiments.fitting.assumptions import TableSettings
 from pwrl.experiments.fitting.blocks import learn_along, scatter, stack_blocks
 from pwrl.experiments.fitting.choices import HABITS, favoured
+from pwrl.experiments.fitting.contingencies import contingencies, with_outcomes
 from pwrl.experiments.fitting.likelihood import Model
 from pwrl.experiments.measures.statistics import mean_with_margin
 from pwrl.experiments.tables.trials import Trials
-from pwrl.learners.rewards import RewardModel, assumed_by
-from pwrl.learners.updates import posterior
+from pwrl.learners.rewards import assumed_by
 
 _BINS = 12  # along a block
 _LEVELS = 3  # of difficulty
@@ -41,10 +41,7 @@ class Simulator:
     def __init__(self, trials: Trials, settings: TableSettings, seed: int) -> None:
         self._trials, self._streams = trials, Streams(seed)
         self._source = settings
-        self._means, self._variance = _contingencies(trials, settings)
-        if not trials.feedback.any():  # the subjects then go by what they knew before
-            known = for_learners(settings, {}, trials.scale[trials.block_starts]).q0
-            self._means = np.broadcast_to(known.swapaxes(-1, -2), self._means.shape)
+        self._means, self._variance = contingencies(trials, settings)
 
     def subjects(self, model: Model, values: Arrays) -> Trials:
         """The trials with the responses and rewards of fitted learners."""
@@ -69,8 +66,8 @@ class Simulator:
             action = (behind + gumbel[row]).argmax(-1)
             gap = np.diff(np.sort(odds)[:, -2:])[:, 0]
             lead = np.where(action == odds.argmax(-1), gap, -gap)
-            mean = self._means[trials.block[row], action, state[row]]
-            quantile: Any = _assumed(self._source, trials.scale[row].T).quantile
+            mean = self._means[row, action, state[row]]
+            quantile: Any = with_outcomes(self._source, trials.scale[row].T).quantile
             reward = quantile(draws[row, 1], mean, self._variance[row])
             if trials.forgone is not None:
                 known = trials.forgone[row, action]
@@ -100,7 +97,7 @@ class Simulator:
 
     def _better(self) -> np.ndarray:
         trials = self._trials
-        worth = np.einsum("ts,tas->ta", trials.choice_prior, self._means[trials.block])
+        worth = np.einsum("ts,tas->ta", trials.choice_prior, self._means)
         return np.where(trials.offered, worth, -np.inf).argmax(-1)
 
     def quantile_probabilities(
@@ -109,7 +106,7 @@ class Simulator:
         """By difficulty, the share of better and of worse choices, and quantiles of their times.
 
         Each is a mean over subjects, of whom a quantile takes those with a few such choices. A
-        trial is judged by the values `learned` so far, as a block's mean rewards hide a reversal.
+        trial is judged by the values `learned` so far.
         """
         trials = self._trials
         if trials.rt is None:
@@ -120,10 +117,11 @@ class Simulator:
             gap = pd.Series(np.diff(np.sort(worth)[:, -2:])[:, 0]).round(9)
             return worth.argmax(-1), gap.where(np.isfinite(gap))
 
-        edges = ranking(trials)[1].quantile(np.arange(1, _LEVELS) / _LEVELS).to_numpy()
+        observed = ranking(trials)
+        edges = observed[1].quantile(np.arange(1, _LEVELS) / _LEVELS).to_numpy()
 
         def summary(data: Trials) -> xr.Dataset:
-            better, gap = ranking(data)
+            better, gap = observed if data is trials else ranking(data)
             level = np.where(gap.isna(), np.nan, 1 + edges.searchsorted(gap))
             taken = np.where(data.action == better, "better", "worse")
             rows = pd.DataFrame({"who": data.subject, "ease": level, "taken": taken, "rt": data.rt})
@@ -203,30 +201,3 @@ def _with_times(trials: Trials, times: np.ndarray) -> Trials:
         return drawn
     made = trials.mean_of_window(1.0 * is_made).clip(1e-3)
     return replace(drawn, missed=1 / made - 1 + 0 * trials.missed)
-
-
-def _assumed(settings: Settings, outcomes: np.ndarray) -> RewardModel:
-    return assumed_by(replace(settings, outcomes=tuple(outcomes)))
-
-
-def _contingencies(trials: Trials, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """Mean rewards by (block, action, state) and variances by trial, by expectation-maximisation.
-
-    A table does not say what an untaken action would have paid. Each mean starts from one
-    imagined trial in the middle of the block's scale, which also stands in for an untried action.
-    """
-    shape = (trials.block.max() + 1, len(trials.actions), len(trials.states))
-    middle = trials.scale[trials.block_starts].mean(-1)[:, None, None]
-    log_density = _assumed(settings, trials.scale.T[..., None]).log_density
-    taken, reward, weight = (trials.block, trials.action), trials.reward[:, None], trials.prior
-    is_shown, unit = trials.feedback[:, None], trials.unit[:, None]
-    for _ in range(20):
-        count, total = np.ones(shape), middle + np.zeros(shape)
-        np.add.at(count, taken, is_shown * weight)
-        np.add.at(total, taken, is_shown * weight * reward)
-        means = total / count
-        misses = (is_shown * weight * ((reward - means[taken]) / unit) ** 2).sum(-1, keepdims=True)
-        share = trials.total(misses) / trials.total(1.0 * is_shown).clip(1)
-        variance = share.clip(1e-12)[trials.subject] * unit**2
-        weight = posterior(trials.prior, log_density(reward, means[taken], variance))
-    return means, variance[:, 0]

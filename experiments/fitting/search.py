@@ -1,7 +1,7 @@
 """Find each subject's likeliest parameters, all subjects side by side.
 
-The likelihood has several hills along the parameters of learning. So those are screened over their
-whole ranges, each at its best beta, and the highest hills are climbed with all parameters free.
+The likelihood has several local maxima along the parameters of learning. So those are screened over
+their whole ranges, each at its best beta, and the highest maxima are climbed with everything free.
 """
 
 from dataclasses import replace
@@ -28,8 +28,8 @@ _OF_OTHERS = (
     (-EDGE, -EDGE, -5, -1.6, 1.6, 5, EDGE, EDGE),
 )
 _SCREENED = (1, 64, 256, 512, 1024)  # by the number of parameters of learning
-_HILLS = 4  # that are climbed of each screen
-_HOPELESS = 5.0  # how far a hill's highest known point can lie below the best
+_MAXIMA = 4  # that are climbed of each screen
+_HOPELESS = 5.0  # how far the highest known point near a maximum can lie below the best
 _INSIDE = 5.0  # a logit that is off the bounds, where there is no slope to climb
 _ZOOMS = 3
 _LEVEL = 1e-5  # the slope at which the last climb ends, as a ridge to a bound is nearly flat
@@ -82,7 +82,7 @@ def search_from(trials: Trials, model: Model, starts: np.ndarray) -> Survey:
         points = np.stack([as_points(model.ranges, values | guess) for guess in guesses], 1)
         survey = survey.plus(*_climb_from(trials, model, points, np.ones(points.shape[:2], bool)))
     if len(model.of_learning) == 1 and len(model.ranges) > 2:
-        survey = _screen(trials, model, survey)  # the parameters of choice can raise another hill
+        survey = _screen(trials, model, survey)  # the parameters of choice can favour another one
     return _zoom(trials, model, survey) if model.of_learning else survey
 
 
@@ -118,14 +118,14 @@ def _screen(trials: Trials, model: Model, survey: Survey) -> Survey:
         spacing = _OF_RATES if name in ("alpha", "alpha_unrewarded") else _OF_OTHERS
         points[..., axis] = np.interp(cube[:, axis], *spacing)
     screen = Survey(*with_best_beta(trials, model, np.arange(len(points)), points))
-    hills, is_real = _hills(screen, cube, screen.top - _HOPELESS)
-    starts = np.hstack([hills, survey.peak[:, None]])
+    maxima, is_real = _local_maxima(screen, cube, screen.top - _HOPELESS)
+    starts = np.hstack([maxima, survey.peak[:, None]])
     is_real = np.column_stack([is_real, survey.top > screen.top - _HOPELESS])
     return survey.plus(*screen).plus(*_climb_from(trials, model, starts, is_real))
 
 
 def _zoom(trials: Trials, model: Model, survey: Survey) -> Survey:
-    """Look round each peak at several scales, for a hill that is too narrow for the screen."""
+    """Look round each peak at several scales, for a maximum that is too narrow for the screen."""
     n = len(model.of_learning)
     cube = np.vstack([np.zeros(n), _cube(n, 32 * n) - 0.5])
     offsets = np.pad(6 * cube * np.abs(2 * cube), [(0, 0), (0, len(model.ranges) - n)])
@@ -137,9 +137,9 @@ def _zoom(trials: Trials, model: Model, survey: Survey) -> Survey:
         near.points[who], near.heights[who] = with_best_beta(trials, model, who, moved)
         near.heights[:, 0] = before = survey.top
         near.points[:, 0] = survey.peak
-        hills, is_real = _hills(near, cube, before - 0.5)
-        is_real &= (hills != near.points[:, :1]).any(-1)
-        survey = survey.plus(*near).plus(*_climb_from(trials, model, hills, is_real))
+        maxima, is_real = _local_maxima(near, cube, before - 0.5)
+        is_real &= (maxima != near.points[:, :1]).any(-1)
+        survey = survey.plus(*near).plus(*_climb_from(trials, model, maxima, is_real))
         if not len(who := np.flatnonzero(survey.top > before + 0.005)):
             break
     return survey
@@ -152,16 +152,18 @@ def _cube(n_axes: int, count: int) -> np.ndarray:
     return scipy.stats.qmc.Sobol(n_axes, seed=0).random(2 ** int(np.log2(count)))
 
 
-def _hills(screen: Survey, cube: np.ndarray, lowest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _local_maxima(
+    screen: Survey, cube: np.ndarray, lowest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The highest points that no neighbour in the `cube` beats, and which are no padding."""
     nearest = scipy.spatial.KDTree(cube).query(cube, range(1, 2 * cube.shape[1] + 2))[1]
     # Of a level stretch, as at a beta of 0, only one point should count.
     heights = screen.heights.round(6) + 1e-9 * np.arange(len(cube)) / len(cube)
-    is_hill = (heights[..., None] >= heights[:, nearest.clip(max=len(cube) - 1)]).all(-1)
-    is_hill &= heights > lowest[:, None]
-    best = np.argsort(np.where(is_hill, -heights, np.inf))[:, :_HILLS]
+    is_maximum = (heights[..., None] >= heights[:, nearest.clip(max=len(cube) - 1)]).all(-1)
+    is_maximum &= heights > lowest[:, None]
+    best = np.argsort(np.where(is_maximum, -heights, np.inf))[:, :_MAXIMA]
     points = np.take_along_axis(screen.points, best[..., None], 1)
-    return points, np.take_along_axis(is_hill, best, 1)
+    return points, np.take_along_axis(is_maximum, best, 1)
 
 
 def _climb_from(trials: Trials, model: Model, starts: np.ndarray, is_real: np.ndarray) -> Survey:
@@ -175,7 +177,7 @@ def _climb_from(trials: Trials, model: Model, starts: np.ndarray, is_real: np.nd
 
 
 def best_values(trials: Trials, model: Model, survey: Survey) -> Arrays:
-    """Each subject's parameters at the top of the hill that has the survey's highest point."""
+    """Each subject's parameters at the local maximum above the survey's highest point."""
     objective, everyone = partial(log_likelihood, trials, model), np.arange(len(trials.subjects))
     points, height = climb(objective, everyone, survey.peak, _LEVEL, is_rough=False)
     # A logit never reaches a bound, so try the bound for each parameter that is near one.

@@ -161,8 +161,6 @@ def read_outcomes(
         has_no_outcome = np.all([sheet.is_missing(name) for name in names], 0)
         is_plain = ~sheet.is_missing(columns.feedback) | has_no_outcome
         sheet.require(is_plain, columns.feedback, "is missing beside an outcome. Write 0 or 1.")
-    if not feedback.any():
-        raise InputError("No trial has feedback, so nothing can be learned. Check --feedback.")
     shown = sheet.rows(feedback)
     if not columns.feedback:
         shown.gap_remedy += " If no outcome was shown, say so with --feedback."
@@ -185,7 +183,9 @@ def read_outcomes(
             f"{sheet.place(int(lacks.argmax()))} has no outcome for the action taken. Fill it in, "
             "or mark such trials with --feedback."
         )
-    return Outcomes(np.where(feedback, reward, reward[feedback][0]), feedback, forgone)
+    return Outcomes(
+        np.where(feedback, reward, next(iter(reward[feedback]), 0.0)), feedback, forgone
+    )
 
 
 def _for_each_action(table: np.ndarray, choices: Choices, are_named: bool) -> np.ndarray:

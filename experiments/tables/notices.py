@@ -71,7 +71,7 @@ def report(trials: Trials, roles: dict[str, list[str]]) -> None:
             "keeps. If blocks are numbered within sessions, name both columns: --block "
             "session,block."
         )
-    if np.ptp(trials.shown) == 0 and len(trials.shown) > 1:
+    if len(trials.shown) > 1 and np.ptp(trials.shown) == 0:
         _log.warning(f"Every reward is {trials.shown[0]:g}. Check that --reward names the outcome.")
 
 

@@ -20,7 +20,12 @@ from pwrl.experiments.fitting.assumptions import describe
 from pwrl.experiments.fitting.baselines import baselines
 from pwrl.experiments.fitting.blocks import learn_all
 from pwrl.experiments.fitting.choices import HABITS
-from pwrl.experiments.fitting.deciders import Circuits, make_deciders, of_simulations
+from pwrl.experiments.fitting.deciders import (
+    Circuits,
+    further_numbers,
+    make_deciders,
+    of_simulations,
+)
 from pwrl.experiments.fitting.differences import check_groups, membership
 from pwrl.experiments.fitting.likelihood import Model
 from pwrl.experiments.fitting.payoffs import with_reward_ranges, with_scales
@@ -120,10 +125,7 @@ def fit(
     ] * separate_rates
     variants = make_variants(learners, template, of_learners, trials)
     _check(trials, variants, shrink, recover)
-    ranges = free if isinstance(free, Mapping) else {}
-    if bounded := next((x for x in FREEABLE if ranges.get(x) is not None), None):
-        raise InputError(f"{bounded} has a range of its own. Give None in the place of yours.")
-    further = {x: ranges.get(x) for x in method["free"] if x not in FREEABLE}
+    further = further_numbers(free if isinstance(free, Mapping) else dict.fromkeys(method["free"]))
     given: Any = circuit or of_simulations(simulations_in(table), trials)
     deciders = make_deciders(given, interventions, further, trials)
     how: dict[str, Any] = {
