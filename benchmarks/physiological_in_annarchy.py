@@ -15,9 +15,10 @@ from workload import Workload
 
 INPUTS = ("shown", "direct_drive", "indirect_drive", "lifted", "pulse", "tasted", "tiny")
 TOTAL = r"total\(((?:[^()]|\([^()]*\))*)\)"
-# In single precision ANNarchy miswrites small numbers, so those have names.
+# In single precision ANNarchy miswrites a small number, or one beside 0.0, so those have names.
 SMALL = {f"/ {x}": ("*", 1 / x) for x in (450, 300, 200)}
-SMALL |= {f" {x}": ("", x) for x in (math.exp(-8),)}
+SMALL |= {f" {x}": ("", x) for x in [math.exp(-8)]}
+SMALL |= {"dopamine_x, 0.0": ("dopamine_x,", 0.0)}
 
 
 def _channels(name: str, workload: Workload) -> list[str]:

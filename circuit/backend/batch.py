@@ -56,7 +56,7 @@ class Batch:
     ) -> tuple[Arrays, Arrays]:
         """The logged variables by (subject, trial, ...), and some by (subject, step, ...)."""
         values = self.values(trials, inputs, dict.fromkeys(recorded, 1))
-        samples = self._run(program, values, self._structure.state)
+        samples = self._run(program, values)
         logged = {name: self._by_subject(name, x) for name, x in samples.trial.items()}
         return logged, {name: self._by_subject(name, samples.series[name]) for name in recorded}
 
@@ -70,9 +70,11 @@ class Batch:
             *s.lines,
             *(line.ring for line in s.lines.values()),
         ]
+        first = dict(self._state)
         for start in range(-d.warm_up, 0, chunk_trials):
             trials = range(start, min(start + chunk_trials, 0))
-            self._run(program, self.values(trials, None, {}), kept)
+            self._run(program, self.values(trials, None, {}))
+        self._state = first | {name: self._state[name] for name in kept if d.warm_up}
 
     def find_unstable(self, program: Program, inputs: Arrays) -> str | None:
         """Try the first trial, and name a variable that the time step is too long for."""
@@ -153,9 +155,9 @@ class Batch:
         total = np.sum([samples.trial[f"{name}_duration"] for name in phases or d.phases], (0, 1))
         return np.rint(total / d.dt).astype(int)
 
-    def _run(self, program: Program, values: Arrays, kept: Collection[str]) -> Samples:
+    def _run(self, program: Program, values: Arrays) -> Samples:
         samples, d = program.run(values), self._lowering.description
-        self._state |= {name: np.array(samples.last[name][0]) for name in kept}
+        self._state |= {name: np.array(samples.last[name][0]) for name in self._structure.state}
         # Each subject has left a ring's head at another place, and the next run starts all at 0.
         n_steps = self._steps_taken(samples, d.phases[:1] if values["warming_up"] else ())
         for line in self._structure.lines.values():

@@ -31,15 +31,12 @@ class Linearisation:
     """Round the state in `values`, without noise. A value can have a first axis of moments.
 
     A variable with more than `most` units is disturbed in so many interleaved groups, and `owners`
-    has the variable of each group. Without `weights`, each moment is taken apart, and a delayed
-    signal has the value that is given. With them, what changes from moment to moment enters by its
-    weighted mean, and a delayed signal has its source's present value.
+    has the variable of each group. A delayed signal has the value that is given,
+    unless the state `is_steady`: then it has its source's.
     """
 
-    def __init__(
-        self, s: Structure, values: Values, most: int, weights: np.ndarray | None = None
-    ) -> None:
-        self._s, self._values, self._weights = s, values, weights
+    def __init__(self, s: Structure, values: Values, most: int, is_steady: bool = False) -> None:
+        self._s, self._values, self._is_steady = s, values, is_steady
         self._spread = cache(self._on_all_axes)
         self.delays = {x: float(np.max(values[y.steps] * values["dt"])) for x, y in s.lines.items()}
         self._state = {name: self._spread(name) for name in s.slopes}
@@ -67,6 +64,11 @@ class Linearisation:
         s = self._s
         return self._here(name)[0].reshape([s.sizes[x] for x in s.scopes[name] if x != "subject"])
 
+    def throughout(self, times: np.ndarray) -> np.ndarray:
+        """Each variable's mean slope at some times, if the state of one moment stays as it is."""
+        state = {x: np.repeat(y, len(times), 0) for x, y in self._state.items()}
+        return Linearisation(self._s, {**self._values, **state, "time": times}, 1, True).slopes
+
     def move(self, step: np.ndarray) -> None:
         """Add to the state of each group."""
         self._state = {
@@ -74,11 +76,9 @@ class Linearisation:
         }
         self._here = self._interpreter(self._state)
 
-    def tangent(self, delays: Collection[float]) -> np.ndarray:
-        """Of the two sides of a threshold, the flatter one counts."""
-        small = 1e-6 * np.maximum(1, abs(self.state))
-        down, up = (self.secant(x, delays) for x in (-small, small))
-        return np.where(abs(up) < abs(down), up, down)
+    def tangent(self, delays: Collection[float], side: int = 1) -> np.ndarray:
+        """On a threshold, it is that toward a higher state, or with a `side` of -1 a lower one."""
+        return self.secant(side * 1e-6 * np.maximum(1, abs(self.state)), delays)
 
     @np.errstate(all="ignore")
     def secant(self, nudges: np.ndarray, delays: Collection[float]) -> np.ndarray:
@@ -119,22 +119,16 @@ class Linearisation:
         self, state: Values, lines: Values | None = None
     ) -> Callable[[str], np.ndarray]:
         """The value of any expression, given the state and some delayed signals."""
-        s, is_steady = self._s, self._weights is not None
+        s, is_steady = self._s, self._is_steady
         place = {axis: 1 + n for n, axis in enumerate(join(s.sizes))}
         known: dict[str, Any] = {**state, **(lines or {}), "pwrl_step": 1}
         follows = {x.target: x.expression for x in s.stepping if x.target in s.rates}
         follows |= {x: y.source for x, y in s.lines.items() if is_steady or not self.delays[x]}
         tables = {x: partial(_entry, self._values[x]) for x in s.tables if x in self._values}
 
-        def computed(expression: str) -> np.ndarray:
-            return evaluate(tree_of(expression), look_up, _FUNCTIONS | tables)
-
         @cache
         def value(expression: str) -> np.ndarray:
-            found = computed(expression)
-            if self._weights is not None and found.ndim and len(found) > 1:
-                return np.average(found, 0, self._weights, keepdims=True)
-            return found
+            return evaluate(tree_of(expression), look_up, _FUNCTIONS | tables)
 
         def look_up(name: str) -> np.ndarray:
             if name not in known:
@@ -152,7 +146,7 @@ class Linearisation:
             if pooling := s.poolings.get(name):
                 pooled = tuple(place[x] for x in pooling.over if x not in s.scopes[name])
                 pool = np.sum if pooling.operation == "total" else np.min
-                return pool(computed(pooling.expression), pooled, keepdims=True)
+                return pool(value(pooling.expression), pooled, keepdims=True)
             return self._spread(name)
 
         return value

@@ -16,7 +16,12 @@ from pwrl.circuit.description.description import Description
 
 
 def wire_live(
-    description: Description, inputs: Arrays, cohort: Cohort, n_trials: int, precision: str
+    description: Description,
+    inputs: Arrays,
+    cohort: Cohort,
+    n_trials: int,
+    precision: str,
+    target: str,
 ) -> AnatomicalWiring:
     """The anatomical network with its trials loaded, and any warm-up behind it."""
     lowering, trials = Lowering(description, len(cohort.subjects), precision), range(n_trials)
@@ -32,11 +37,11 @@ def wire_live(
     cells = sum(map(math.prod, s.tables.values())) + sum(map(s.size, s.scopes.values()))
     require_memory(32 * (cells + synapses), "Use fewer subjects or trials.")
 
+    bind(lowering, description)
     batch = Batch(lowering, [cohort])
     if warm_up:
-        with prepare(s, "fused", find_compiler()) as program:
+        with prepare(s, "fused", None if target == "numpy" else find_compiler()) as program:
             batch.warm_up(program, warm_up)
-    bind(lowering, description)
     # Brian2 parses again at every run, with several frames for each operation.
     longest = max(map(len, s.slopes.values()), default=0)
     sys.setrecursionlimit(max(sys.getrecursionlimit(), min(longest, 10_000)))

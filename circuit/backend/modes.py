@@ -14,7 +14,7 @@ from pwrl.circuit.description.graphs import cycles
 from pwrl.errors import InputError
 
 _SPARE_POINTS = 12  # beyond one for each radian that the quickest growing mode can turn
-_MOST_POINTS, _LARGEST = 200, 4000
+_LARGEST = 3000  # variables of the ordinary system
 
 Jacobians = Mapping[float, np.ndarray]  # by delay in ms, with 0 among them
 
@@ -55,12 +55,12 @@ def _rates(jacobians: Jacobians) -> Iterator[complex]:
     longest = np.max([delay * x.any(0) for delay, x in jacobians.items()], 0)  # of each variable
     # No mode that grows has a larger rate than this.
     quickest = abs(np.linalg.eigvals(sum(map(abs, jacobians.values())))).max()
-    counts = np.minimum(np.ceil(quickest * longest) + _SPARE_POINTS, _MOST_POINTS).astype(int)
+    counts = np.ceil(quickest * longest).astype(int) + _SPARE_POINTS
     counts[longest == 0] = 0
     if (size := n + counts.sum()) > _LARGEST:
         raise InputError(
             f"A feedback loop with its delays takes {size:,} variables, and the limit is "
-            f"{_LARGEST:,}. Use fewer channels."
+            f"{_LARGEST:,}. Use fewer channels or shorter delays."
         )
     generator = np.pad(jacobians[0], (0, size - n))
     for variable in np.flatnonzero(counts):
@@ -78,6 +78,6 @@ def _rates(jacobians: Jacobians) -> Iterator[complex]:
     # Quicker eigenvalues belong to the points, and not to the system.
     resolved = min(((x - 4) / y for x, y in zip(counts, longest, strict=True) if y), default=np.inf)
     for rate in np.linalg.eigvals(generator).astype(complex):
-        is_real = abs(rate.imag) < 1e-5 * abs(rate)
+        is_real = abs(rate.imag) <= 1e-5 * abs(rate)
         if (is_real or rate.imag > 0) and abs(rate) <= resolved:
             yield complex(rate.real) if is_real else rate

@@ -9,12 +9,13 @@ from pwrl.circuit.backend.lowering import Lowering
 from pwrl.circuit.backend.modes import Jacobians, modes, participation
 from pwrl.circuit.description.expressions import channels
 from pwrl.circuit.description.graphs import cycles
+from pwrl.circuit.description.influence import sources
 from pwrl.circuit.description.internal import WhiteNoise
-from pwrl.circuit.description.parts import Population, Trace
+from pwrl.circuit.description.parts import Latch, Population, Trace
 from pwrl.errors import InputError
 
 MOST_VARIABLES = 1000
-_AVERAGED = 2000  # steps
+_TIMES = 500  # at which the drives must be the same
 _ATTEMPTS = 200
 
 
@@ -31,8 +32,18 @@ class Rest:
     shares: np.ndarray
 
 
-def require_small(lowering: Lowering) -> None:
-    s = lowering.structure
+def require_linearisable(lowering: Lowering) -> None:
+    s, d = lowering.structure, lowering.description
+    heard = sources(d, d.all(Population), lambda x: getattr(x, "every", True))
+    for latch in (x for x in d.all(Latch).values() if x.every and x.name in heard):
+        read = (d.named[x] for x in sources(d, [latch.name], lambda x: getattr(x, "every", True)))
+        if latch.at in ("start", d.phases[0]) and any(
+            isinstance(x, Population | Trace) for x in read
+        ):
+            raise InputError(
+                f"The {latch} samples the circuit again and again, as `when` does, so there are no "
+                "linear modes. Leave it out, or simulate a FreeRun."
+            )
     if not 0 < (n := sum(s.size(channels(s.scopes[x])) for x in s.slopes)) <= MOST_VARIABLES:
         raise InputError(
             f"The circuit has {n:,} variables, and this analysis takes from 1 to "
@@ -52,6 +63,7 @@ def analyse_rest(lowering: Lowering, values: Values, moments: Values, n_modes: i
     is_cell = np.array([not x.endswith("__noise") for x in linear.owners])
     is_cell &= owners < len(d.all(Population))
     _settle(linear, is_cell, [parts[x] for x in owners])
+    _require_steady(linear, lowering, moments["time"][-1].item())
     jacobians: Jacobians = {x: linear.tangent([x])[0] for x in {0.0, *linear.delays.values()}}
     # A trace that only watches the circuit has a mode of its own, which says nothing about that.
     found = [x for x in modes(jacobians) if is_cell[x.variables].any() or x.rate.real > 0]
@@ -71,12 +83,18 @@ def _near_rest(lowering: Lowering, values: Values, moments: Values) -> Linearisa
     given |= {x: 0 * given[x] for x in s.slopes if x.endswith("__noise")}
     # These are the equations as written, without what the method of integration adds.
     given |= {f"{name}__tau": np.array(x.tau) for name, x in d.all(Population).items()}
-    end = given["time"].item()
-    times = end - d.dt * np.arange(min(round(end / d.dt / 2) + 1, _AVERAGED))
-    # Tapered weights keep a broken period at either end out of the mean of a train of pulses.
-    return Linearisation(
-        s, given | {"time": times}, MOST_VARIABLES, np.hanning(len(times) + 2)[1:-1]
-    )
+    return Linearisation(s, given, MOST_VARIABLES, is_steady=True)
+
+
+def _require_steady(linear: Linearisation, lowering: Lowering, end: float) -> None:
+    d, names = lowering.description, [x.partition("__")[0] for x in lowering.structure.slopes]
+    times = d.dt * np.unique(np.linspace(0, end / d.dt, _TIMES).round())
+    changes = np.ptp(linear.throughout(times), 0) > 1e-7 * max(1, abs(linear.state).max())
+    if moved := [x for x in np.compress(changes, names).tolist() if x in d.all(Population)]:
+        raise InputError(
+            f"What drives {moved[0]!r} changes with time, so it has no resting state. Leave out "
+            "any `window` or `waveform`, or simulate a FreeRun."
+        )
 
 
 def _settle(linear: Linearisation, is_cell: np.ndarray, names: list[str]) -> None:

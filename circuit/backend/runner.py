@@ -16,7 +16,7 @@ from pwrl.circuit.backend.binding import bind
 from pwrl.circuit.backend.compiler import find_compiler
 from pwrl.circuit.backend.lowering import NO_FAULT, Lowering
 from pwrl.circuit.backend.programs import Program, prepare
-from pwrl.circuit.backend.resting import Rest, analyse_rest, require_small
+from pwrl.circuit.backend.resting import Rest, analyse_rest, require_linearisable
 from pwrl.circuit.description.description import Description
 from pwrl.circuit.description.expressions import Scope, channels
 from pwrl.circuit.description.parts import Check, Population, Projection
@@ -161,7 +161,7 @@ class Runner:
     def rest(self, feed: Feed, n_modes: int) -> Rest:
         """The first subject's resting state, after any warm-up, and its leading modes."""
         d, cohort = self.description, Cohort(self._seeds[0], range(1), slice(0, 1))
-        require_small(self.lowering)
+        require_linearisable(self.lowering)
         length, batch = self._reserve_tables(), Batch(self.lowering, [cohort])
         period = max(d.phase_steps[d.phases[0]] // 64, d.trial_steps // 2000)
         with prepare(self.lowering.structure, self._layout, self._compiler) as program:

@@ -28,8 +28,10 @@ def find_unstable(s: Structure, values: Values, moments: Values, n_steps: int) -
     n_batches = min(n_moments, n_moments * per_moment // 10**7 + 1)
     for some in np.array_split(range(n_moments), n_batches):
         linear = Linearisation(s, {**values, **{x: y[some] for x, y in moments.items()}}, _GROUPS)
+        # Of the two sides of a threshold, the flatter one counts.
+        down, up = (linear.tangent([0], side) for side in (-1, 1))
+        tangent, step = np.where(abs(up) < abs(down), up, down), dt * linear.slopes
         # The secant over one step can leap a steep stretch.
-        tangent, step = linear.tangent([0]), dt * linear.slopes
         is_long = abs(step) > 1e-6 * np.maximum(1, abs(linear.state))
         secant = np.where(is_long[:, None], linear.secant(step, [0]), tangent)
         found.append(np.stack([tangent, secant], 1))

@@ -4,7 +4,7 @@ import ast
 
 from pwrl.circuit.brian.quantities import Quantities
 from pwrl.circuit.brian.spelling import MS, PLAIN, Speller, Term, Unit, named
-from pwrl.circuit.description.expressions import POOLINGS, Scope, pooled_axes, tree_of
+from pwrl.circuit.description.expressions import POOLINGS, Scope, pooled_axes, tree_of, words
 from pwrl.circuit.description.internal import Alias
 from pwrl.circuit.description.parts import Population, Projection, Trace
 
@@ -33,9 +33,12 @@ class InNumpy:
             return named(name, self._x)
         self.used.add(name)
         if q.is_definition(name):
-            if name not in self.definitions:
-                self.definitions[name] = self.term(q.d.named[name].expression)
-            return named(q.name(name), self.definitions[name].unit or PLAIN)
+            # At other ports the same definition has another value.
+            is_local = not self._ports.keys().isdisjoint(words(q.written_out(name)))
+            own = q.name(f"{self._target}_{name}", owner=name) if is_local else q.name(name)
+            if own not in self.definitions:
+                self.definitions[own] = self.term(q.d.named[name].expression)
+            return named(own, self.definitions[own].unit or PLAIN)
         if isinstance(part, Population):
             return named(f"read({q.name(name)})", q.unit(name))
         if isinstance(part, Trace):

@@ -143,7 +143,7 @@ class _Context:
 
     def give(self, wanted: str, given: Given) -> str:
         while True:
-            name = self._q.name(wanted, is_part=wanted == given.expression)
+            name = self._q.name(wanted, None if wanted == given.expression else "")
             if self._model.given.setdefault(name, given) == given:
                 break
             wanted = f"{self._group.name}_{wanted}"
@@ -212,10 +212,12 @@ class _Context:
         """Only one Synapses can sum into a variable, so each of several has one of its own."""
         q, projections = self._q, self._ports[port]
         if len(projections) == 1:
-            return self._connect(projections[0], q.name(port, False), None)
+            return self._connect(projections[0], q.name(port, ""), None)
         terms: list[Term] = []
         for x in projections:
-            name = q.name(f"from_{x.source if '->' in x.name else x.name}", False)
+            name = q.name(f"from_{x.source if '->' in x.name else x.name}", "")
+            while name in self._ports:
+                name = q.name(f"own_{name}", "")
             terms.append(self._connect(x, name, terms[0].unit if terms else None))
         total = " + ".join(ast.unparse(x.tree) for x in terms)
         return named(total, terms[0].unit) if terms else named("0", None)

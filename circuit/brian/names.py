@@ -44,14 +44,14 @@ _UNITS = (
 )
 _PATTERNS = re.compile(
     rf"([yzafpnumcdhkMGTPEZY]|da)?({_UNITS})[23]?|[pnumckM](s|m|V|A|S|F|M|Hz)[23]?|Hz"
-    r"|xi_.*|.*_syn|[A-Z][A-Z_0-9]{2,}"  # noise, a synapse's copy, and macros
+    r"|xi_.*|.*_(syn|pre|post)|[A-Z][A-Z_0-9]{2,}"  # noise, a synapse's variables, and macros
 )
 
 
 def spelt(name: str, others: Collection[str] = ()) -> str:
     """A name that is free, and that is none of the others."""
     if name in _TAKEN or _PATTERNS.fullmatch(name):
-        name += "_value" if name.endswith("_syn") else ""
+        name += "_value" if name.endswith(("_syn", "_pre", "_post")) else ""
         name = f"own_{name}"
     while name in others:
         name = f"own_{name}"

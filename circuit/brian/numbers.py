@@ -101,8 +101,8 @@ class Numbers:
                 yield f"{q.of(projection, '_weight')} = {number(projection.weight)}"
 
     def _parameter(self, part: Parameter) -> list[str]:
-        q, unit, axes = self._q, self._q.unit(part.name), channels(axes_of(part.channels))
-        value = np.broadcast_to(self._drawn[part.name], [q.scopes.sizes[x] for x in axes])
+        q, unit, axes = self._q, self._q.unit(part.name), self._q.channels(part.name)
+        value = self._drawn[part.name]
         text = named(self._array(value, axes) if axes else number(value)).text(unit)
         unspelt = part.unit if unit == PLAIN and part.unit != "1" else None
         note = comment(

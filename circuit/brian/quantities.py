@@ -37,12 +37,12 @@ class Quantities:
         self.centred = centred(description)
         self._units: dict[str, Unit] = {}
         self._asked: set[str] = set()
-        self._spellings: dict[str, str] = {}
+        self._spellings: dict[tuple[str, str | None], str] = {}
 
-    def name(self, wanted: str, is_part: bool = True) -> str:
-        """The spelling of a part's name, or of a new one that clashes with no part's."""
-        if (key := wanted if is_part else f" {wanted}") not in self._spellings:
-            others = {*self._spellings.values(), *self.d.named} - ({wanted} if is_part else set())
+    def name(self, wanted: str, owner: str | None = None) -> str:
+        """The spelling of a part's name. With an `owner`, a new one that clashes with none."""
+        if (key := (wanted, owner)) not in self._spellings:
+            others = {*self._spellings.values(), *self.d.named} - {wanted * (owner is None)}
             self._spellings[key] = spelt(wanted, others)
         return self._spellings[key]
 
@@ -80,7 +80,7 @@ class Quantities:
 
     def of(self, projection: Projection, suffix: str = "") -> str:
         """The name of a projection's Synapses, or of something of theirs."""
-        return self.name(projection.name.replace("->", "_to_") + suffix, is_part=False)
+        return self.name(projection.name.replace("->", "_to_") + suffix, projection.name)
 
     def sender(self, projection: Projection) -> str:
         return (

@@ -9,9 +9,11 @@ from pwrl.circuit.brian.model import Model
 from pwrl.circuit.brian.spelling import MS, PLAIN, Unit, named
 from pwrl.circuit.brian.text import assignment, comment, shape_of, wrapped
 from pwrl.circuit.description.description import in_order
-from pwrl.circuit.description.expressions import words
+from pwrl.circuit.description.expressions import channels, variables, words
+from pwrl.circuit.description.influence import sources
 from pwrl.circuit.description.internal import Outcome, Shortcut, WhiteNoise
 from pwrl.circuit.description.parts import (
+    Define,
     Input,
     Latch,
     Phase,
@@ -22,6 +24,8 @@ from pwrl.circuit.description.parts import (
     Trace,
 )
 from pwrl.circuit.description.scopes import formula
+
+_AT_ONCE = ("start", "each phase")
 
 
 class Rules:
@@ -53,7 +57,7 @@ class Rules:
         text = numpy.term(expression, unit).text(unit)
         self.used |= numpy.used
         for name, term in numpy.definitions.items():
-            own = assignment(self._q.name(name), term.text(term.unit or PLAIN), depth)
+            own = assignment(name, term.text(term.unit or PLAIN), depth)
             lines += own if "\n".join(own) not in "\n".join(lines) else ()
         return text
 
@@ -69,7 +73,7 @@ class Rules:
             yield f"            duration[{d.phases[0]!r}] = {d.warm_up_steps} * dt"
         yield "        for monitor in monitors:"
         yield "            monitor.resize(0)  # to hold only the latest trial"
-        for part in (x for x in self._inputs if x.at == "start" and not x.every):
+        for part in (x for x in self._inputs if x.at in _AT_ONCE and not x.every):
             yield f"        {q.name(part.name)} = inputs[{part.name!r}][trial]"
         for trace in (x for x in d.all(Trace).values() if not x.lasting):
             yield f"        {q.name(q.home(trace.name))}.{q.name(trace.name)} = 0"
@@ -81,6 +85,8 @@ class Rules:
         )
         yield from self._phase()
         yield from self._steps()
+        for part in (x for x in self._inputs if x.at == "end"):
+            yield f"        {q.name(part.name)} = inputs[{part.name!r}][trial]"
         yield from self._latches((x for x in self._held if getattr(x, "at", "end") == "end"), 2)
         if self._reported:
             plain = {x: named(q.name(x), q.unit(x)).text(PLAIN) for x in self._reported}
@@ -92,7 +98,7 @@ class Rules:
         """The first values of all that can be read before it is set."""
         q = self._q
         by_start: dict[str, list[str]] = {}
-        for part in (*self._held, *(x for x in self._inputs if x.at != "start" or x.every)):
+        for part in (*self._held, *(x for x in self._inputs if x.at not in _AT_ONCE or x.every)):
             start, unit = getattr(part, "start", 0), q.unit(part.name)
             text, axes = self._compute("", str(start), unit, 1, []), q.channels(part.name)
             if axes:
@@ -115,12 +121,28 @@ class Rules:
         yield from ["            onset = onsets(duration)"] * self._has_onsets
         for name in self._gates:
             yield f"            {q.name(f'{name}_on')} = float(phase == {name!r})"
-        for part in (x for x in self._inputs if x.at != "start" and not x.every):
+        for part in (x for x in self._inputs if x.at in d.phase_steps and not x.every):
             own = f"inputs[{part.name!r}][trial] * (phase == {part.at!r})"
             yield from assignment(q.name(part.name), own, 3)
         yield from self._samples((x for x in self._inputs if not isinstance(x, WhiteNoise)), 3)
+        yield from self._first_rates()
         yield from self._when_due((x for x in self._held if getattr(x, "at", "end") != "end"), 3)
         yield from self._tell("phase", 3)
+
+    def _first_rates(self) -> Iterator[str]:
+        """The very first latches may read a rate whose transfer needs what the groups are told."""
+        q, d = self._q, self._d
+        first = [x.name for x in self._held if getattr(x, "at", "") in (*_AT_ONCE, d.phases[0])]
+        read = (d.named[x] for x in sources(d, first, lambda x: isinstance(x, Define | Projection)))
+        transfers = " + ".join(getattr(x, "transfer", None) or "0" for x in read) or "0"
+        if {*variables(q.written_out(transfers))} - {"x", *q.constants}:
+            start = (0, d.phases[0], int(d.warm_up > 0))
+            yield f"            if (trial, phase, warming_up) == {start}:"
+            yield from (
+                *self._tell("phase", 4),
+                *self._tell("time", 4),
+                "                refresh()",
+            )
 
     def _when_due(self, parts: Iterable[Any], depth: int, also: str = "") -> Iterator[str]:
         for condition, due in groupby(parts, self._condition):
@@ -148,6 +170,10 @@ class Rules:
         for part in parts:
             lines: list[str] = []
             text = self._compute(part.name, formula(part), self._q.unit(part.name), depth, lines)
+            scopes, axes = self._q.scopes, self._q.channels(part.name)
+            whole = scopes.description.named[part.name]
+            if channels(scopes.expression(formula(whole), **scopes.ports(whole))) != axes:
+                text = f"({text}) * np.ones({shape_of(axes)})"
             yield from (
                 *lines,
                 *assignment(self._q.name(part.name), text, depth, comment(part.note)),

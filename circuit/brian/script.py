@@ -30,7 +30,8 @@ from pwrl.errors import InputError
 class Script:
     """For one subject, with their own values of the parameters in `drawn`.
 
-    Those and the `inputs`, after an axis of trials, have their axes as the parts list them.
+    Those have their axes in the order of storage. The `inputs` have theirs, after one of trials, as
+    the parts list them.
     """
 
     def __init__(

@@ -144,9 +144,10 @@ class Speller:
 
     def _comparison(self, node: ast.Compare) -> ast.expr:
         (left, right), unit = self._alike([node.left, *node.comparators], None)
-        (op,), hair = node.ops, parse("hair")
-        if unit != MS:
+        (op,), text = node.ops, f"{ast.unparse(left)} {ast.unparse(right)}"
+        if unit != MS and "time" not in words(text):
             return ast.Compare(left, [op], [right])
+        hair = parse("hair") if unit == MS else named("1e-9").into(unit or PLAIN)
         # Times in seconds that are equal but for rounding must compare as equal.
         if isinstance(op, ast.Eq | ast.NotEq):
             gap = _call("abs", ast.BinOp(left, ast.Sub(), right))

@@ -51,5 +51,5 @@ def shape_of(axes: Iterable[str]) -> str:
 
 def tidied(expression: str) -> str:
     """Without the signs and zeros that putting expressions together leaves."""
-    expression = re.sub(r"(?<=[ (])-1 \* ", "-", expression).replace("(0 + ", "(")
+    expression = re.sub(r"((?<=\()|(?<=[=+,-] ))-1 \* ", "-", expression).replace("(0 + ", "(")
     return expression.replace(" + -", " - ").replace(" - -", " + ")

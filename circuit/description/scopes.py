@@ -209,6 +209,10 @@ class Scopes:
             raise InputError("the pattern 'others' needs the same channels at both ends.")
         if not isinstance(projection.pattern, str) and list(map(len, ends)) != [1, 1]:
             raise InputError("a matrix joins populations that have one axis of channels each.")
+        if not isinstance(projection.pattern, str) and {*ends[1]} - {*ends[0]} & {
+            *self.factors(projection)
+        }:
+            raise InputError("its weight has the source's channels. Put those into the matrix.")
 
     def _check_drive(self, part: Population | Trace) -> None:
         d, own = self.description, self.of[part.name]

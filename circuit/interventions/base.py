@@ -16,7 +16,7 @@ from pwrl._fields import (
     several,
 )
 from pwrl.circuit.description.description import Description, key, mentions
-from pwrl.circuit.description.expressions import channels, check_expression
+from pwrl.circuit.description.expressions import channels, check_expression, words
 from pwrl.circuit.description.internal import Switch
 from pwrl.circuit.description.parts import (
     PUBLIC_PARTS,
@@ -138,6 +138,10 @@ def require_conditions(d: Description, interventions: Sequence[Intervention]) ->
     for name in conditions:
         d = d.change(f"{name}_on", expression="0")
     for name, when in conditions.items():
+        if "input" in words(when):
+            raise InputError(
+                f"The condition {when!r} has no `input`. Name a population or a trace."
+            )
         test = Latch(f"{name}_when", when)
         if axes := channels(Scopes(d.add(test)).of[test.name]):
             raise InputError(

@@ -169,3 +169,11 @@ def pulses(name: str, rate: float, width: float, clock: str) -> Iterator[Part]:
             f"{name}_{when}", f"{whole} * {pulse} + minimum({t} - {whole} * {period}, {pulse})"
         )
     yield Define(f"{name}_pulses", f"({name}_after - {name}_before) / dt * {name}_width / {pulse}")
+
+
+def with_mean_pulses(d: Description) -> Description:
+    """Each train of pulses as a steady stimulus with the same charge."""
+    trains = [x.removesuffix("_spread") for x in d.all(Define) if x.endswith("_spread")]
+    for name in (x for x in trains if f"{x}_pulses" in d.named):
+        d = d.change(f"{name}_pulses", expression=f"{name}_width / {name}_period")
+    return d

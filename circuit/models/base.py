@@ -119,7 +119,9 @@ class BaseCircuit(Checked):
         parts = surround(d.parts, setting)
         d = replace(d, parts=parts, given=frozenset(map(key, parts)).difference(d.named))
         d = edits.change(d, self.changes or {}, field_names(type(self)))
-        return self._finish(intervene(at_rest(d, rest) if rest else d, interventions))
+        return self._finish(
+            intervene(at_rest(d, rest, [*map(key, self.added)]) if rest else d, interventions)
+        )
 
     def _check_edits(self) -> None:
         """Refuse changes that fit no kind of task, with the error of the kind that fits best."""

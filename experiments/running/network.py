@@ -9,9 +9,9 @@ import numpy as np
 
 from pwrl._fields import check_number
 from pwrl._streams import Cohort, Streams
+from pwrl.circuit.backend.lowering import Lowering
 from pwrl.circuit.brian.script import Script
-from pwrl.circuit.description.description import Description
-from pwrl.circuit.description.parts import PUBLIC_PARTS, Input, Parameter, Population, axes_of
+from pwrl.circuit.description.parts import PUBLIC_PARTS, Input, Population
 from pwrl.circuit.interventions.base import Intervention
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.circuit.models.ideal import Circuit
@@ -103,7 +103,9 @@ def brian2_script(
     inputs = preparation.inputs(
         Supply(experiment.task, Cohort(seed, who, slice(0, 1))).draw(trials), who, trials
     )
-    drawn = {x.name: _of_subject(d, x, Streams(seed), subject) for x in d.all(Parameter).values()}
+    lowering = Lowering(d, 1, "double")
+    drawn = {x: draw(Streams(seed), [subject])[0] for x, draw in lowering.individual.items()}
+    drawn = lowering.values | drawn
     kinds = f"{type(circuit).__name__} in the task {type(task).__name__}"
     title = f"{kinds}, as pwrl {version('pwrl')} wrote it."
     own = {name: np.asarray(x)[0] for name, x in inputs.items()}
@@ -144,17 +146,8 @@ def build_network(
     description, cohort = preparation.description, Cohort(seed, range(subjects), slice(0, subjects))
     draws = Supply(task, cohort).draw(range(n_trials))
     inputs = preparation.inputs(draws, cohort.subjects, range(n_trials))
-    wiring = wire_live(description, inputs, cohort, n_trials, circuit.precision)
+    wiring = wire_live(description, inputs, cohort, n_trials, circuit.precision, circuit.target)
     trial = description.trial_steps * wiring.step
     return CircuitNetwork(
         wiring.network, trial, n_trials * trial + wiring.step, wiring, description
     )
-
-
-def _of_subject(d: Description, part: Parameter, streams: Streams, subject: int) -> np.ndarray:
-    """A parameter's value for one subject, with its error as `simulate` draws that."""
-    value, axes = np.array(part.value), axes_of(part.channels)
-    if "subject" in axes and value.ndim:
-        value = value.take(subject, axes.index("subject"))
-    shape = d.shape(tuple(x for x in part.channels if x != "subject"))
-    return value + (part.sd or 0) * streams.normal(part.name, [subject], range(1), *shape)[0, 0]

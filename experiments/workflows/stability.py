@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pwrl._fields import check_instance, check_number
+from pwrl._fields import check, check_instance, check_number, several
 from pwrl.circuit.backend.resting import Rest
+from pwrl.circuit.backend.runner import Runner
 from pwrl.circuit.interventions.base import Intervention
+from pwrl.circuit.interventions.stimulation import with_mean_pulses
 from pwrl.circuit.models.base import BaseCircuit
 from pwrl.errors import InputError
 from pwrl.experiments.running.config import Table, to_experiment, to_table
@@ -59,6 +61,8 @@ def stability(
     """
     check_instance("circuit", circuit, BaseCircuit, A_CIRCUIT)
     task = task or FreeRun(circuit.dt * math.ceil(_SETTLING / circuit.dt))
+    given = check(several, "interventions", interventions, Intervention, "interventions")
+    interventions = [replace(x, trials=None, labels=None) for x in given]
     config = to_table(Experiment(task, circuit=circuit, interventions=interventions, seed=seed))
     modes, axes = check_number("modes", modes, 1, 1000, whole=True), _checked(over or {})
     points = [_point(config, dict(zip(axes, x, strict=True))) for x in product(*axes.values())]
@@ -89,18 +93,14 @@ def _point(config: Table, values: Table) -> Table:
     point = copy.deepcopy(config)
     for path, value in values.items():
         assign(point, path, value)
-    if any(x.when for x in to_experiment(point).interventions):
-        raise InputError(
-            "An intervention with `when` switches, so it has no linear modes. Leave that out, or "
-            "simulate a FreeRun."
-        )
+    to_experiment(point)  # so that a bad value is refused before any work
     return point
 
 
 def _analyse(config: Table, n_modes: int) -> xr.Dataset:
     x = to_experiment(config)
-    x = replace(x, interventions=[replace(y, trials=None, labels=None) for y in x.interventions])
-    runner, d = x.preparation.runner(1, [x.seed], None), x.preparation.description
+    d, circuit = with_mean_pulses(x.preparation.description), x.circuit
+    runner = Runner(d, 1, [x.seed], None, circuit.layout, circuit.target, False, circuit.precision)
     rest = runner.rest(
         lambda cohort, trials: x.preparation.inputs(
             Supply(x.task, cohort).draw(trials), cohort.subjects, trials

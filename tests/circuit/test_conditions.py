@@ -64,6 +64,7 @@ def test_a_drug_follows_its_condition_within_a_trial():
         (lambda: pwrl.Scale("cell", 0, when="cel > 1"), "scale0_when.*Did you mean 'cell'"),
         (lambda: pwrl.Scale("cell", 0, when="import os"), "not a valid expression"),
         (lambda: pwrl.Scale("cell", 0, when=True), "expression in quotes"),
+        (lambda: pwrl.Scale("cell", 0, when="input > 1"), "Name a population"),
         (lambda: Deaf(when="cell > 1"), "would act on every trial"),
     ],
 )

@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 
 import pwrl
-from pwrl.circuit import CustomCircuit, Input, Intervention, Parameter, Phase, Population, Readout
+from pwrl.circuit import (
+    Check,
+    CustomCircuit,
+    Input,
+    Intervention,
+    Latch,
+    Parameter,
+    Phase,
+    Population,
+    Readout,
+)
 from pwrl.experiments.running.config import to_experiment
 from pwrl.figures import draw
 
@@ -139,3 +149,22 @@ def test_a_free_run_of_any_length_begins_as_the_rest_of_a_trial_does():
             own = free[name].isel(time=slice(250))
             np.testing.assert_allclose(own, trial[name].isel(time=slice(duration)), 1e-9)
     assert free.stn_rate.sel(time=slice(2500, None)).std("time").min() > 3
+
+
+def test_a_resting_circuit_keeps_the_checks_and_read_outs_that_were_added():
+    own = Check("busy", "total(stn) > 1", "the STN is busy", "Wait."), Readout("sum", "total(stn)")
+    result = pwrl.simulate(pwrl.FreeRun(500), circuit=pwrl.Circuit().add(*own))
+    assert not result.in_range.any()
+    assert result["sum"].item() == pytest.approx(pwrl.Circuit().stn_rest)
+
+
+@pytest.mark.parametrize("target", ["auto", "numpy"])
+def test_a_warm_up_is_one_run_and_hands_on_its_rates_but_not_its_latches(target):
+    """The numpy target takes 16 trials at a time."""
+    circuit = CustomCircuit(dt=1, target=target).add(
+        Phase("rest", 2, warm_up=20),
+        Latch("count", "count + 1", "end"),
+        Population("cell", 1, "count", channels=1),
+    )
+    result = pwrl.simulate(pwrl.FreeRun(2), circuit=circuit, record=pwrl.Recording(interval=1))
+    assert result.cell_rate.values.ravel().tolist() == [19, 0]

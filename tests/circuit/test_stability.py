@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import lambertw
 
 import pwrl
-from pwrl.circuit import CustomCircuit, Parameter, Population, Projection, Trace
+from pwrl.circuit import CustomCircuit, Latch, Parameter, Population, Projection, Trace
 from pwrl.figures import draw
 
 SEEDS = (4, 30)
@@ -82,12 +82,13 @@ def test_only_those_in_the_loop_take_part_whatever_their_units():
     assert set(leading.populations.item().split(", ")) == {"a", "b"}
 
 
-def test_pulses_enter_by_their_mean():
-    pulses = pwrl.Stimulate("cell", 100, rate=130, width=1, trials=[0])
+@pytest.mark.parametrize(("rate", "width"), [(130, 1), (2, 65)])
+def test_pulses_enter_by_their_mean(rate, width):
+    pulses = pwrl.Stimulate("cell", 100, rate=rate, width=width, trials=[7])
     result = pwrl.stability(
         replace(CELL, changes={"cell->cell.weight": -1}), interventions=[pulses]
     )
-    assert result.cell_rate == pytest.approx((50 + 13) / 2, 1e-3)
+    assert result.cell_rate == pytest.approx((50 + 13) / 2)
 
 
 def test_the_published_oscillator_sets_in_where_its_simulation_does(root):
@@ -159,9 +160,33 @@ def test_a_result_is_stored_and_drawn(tmp_path):
         (CELL, {"over": dict.fromkeys("abc", (1, 2))}, "one or two paths"),
         (CELL, {"over": {"circuit.cel.tau": [5, 10]}}, "Did you mean 'cell'"),
         (CELL, {"interventions": [pwrl.Scale("cell", 0, when="cell > 1")]}, "no linear modes"),
+        (
+            CELL,
+            {"interventions": [pwrl.Stimulate("cell", 1, window=(0, 750))]},
+            "changes with time",
+        ),
+        (
+            CELL.add(Latch("seen", "cell", every=2), Population("b", 5, "seen")),
+            {},
+            "no linear modes",
+        ),
         (pwrl.Bandit(), {}, "must be a circuit"),
     ],
 )
 def test_what_has_no_modes_is_refused_by_name(circuit, options, message):
     with pytest.raises(pwrl.InputError, match=message):
         pwrl.stability(circuit, **options)
+
+
+def test_a_weak_slow_connection_hides_no_quick_rhythm():
+    quick = replace(CELL, changes={"cell->cell.weight": -12, "cell->cell.delay": 3})
+    slow = quick.add(Projection("cell", "cell", 0.001, delay=300, name="slow"))
+    alone, both = (pwrl.stability(x).growth[0].item() for x in (quick, slow))
+    assert alone > 50
+    assert both == pytest.approx(alone, abs=0.1)
+
+
+@pytest.mark.parametrize("gain", [0.5, 1, 1.5, 3])
+def test_a_silent_cell_on_its_threshold_grows_by_its_self_excitation(gain):
+    circuit = CustomCircuit().add(Population("a", 10, channels=1), Projection("a", "a", gain))
+    assert pwrl.stability(circuit).growth.item() == pytest.approx(100 * (gain - 1), abs=1e-6)

@@ -14,7 +14,16 @@ import pytest
 import pwrl
 from helpers import slow
 from networks import BARE, CHOICES, WARMED_UP, draw_network, with_events
-from pwrl.circuit import CustomCircuit, Define, Latch, Parameter, Population, Projection, Trace
+from pwrl.circuit import (
+    CustomCircuit,
+    Define,
+    Latch,
+    Parameter,
+    Population,
+    Projection,
+    Readout,
+    Trace,
+)
 from pwrl.circuit.brian.names import spelt
 
 SEEDS = (2, 8)
@@ -126,6 +135,26 @@ def test_a_random_network_with_its_interventions(assert_same, random):
     assert_same(pwrl.Bandit(trials=3), circuit=circuit, interventions=changes)
 
 
+def test_awkward_circuits(assert_same):
+    """Each few parts are a case of their own, such as one definition at two ports."""
+    circuit = BARE.add(
+        *(Population(x, 5, f"{n + 1} + prior") for n, x in enumerate(("pre", "post", "a"))),
+        Define("square", "input**2"),
+        *(Population(x, 5, "total(square)", channels=1) for x in ("one", "other")),
+        *(Projection("pre", "one"), Projection("post", "other")),
+        Population("b", 5, "input + from_a + 8 / -1 * n_states + 30 * (time / dt == 26) + 20"),
+        *(Projection("a", "b", 2), Projection("a", "b", 3, name="a_to_b")),
+        *(Projection("pre", "b"), Projection("post", "b", port="from_a")),
+        Population("lit", 5, "1", transfer="x + prior"),
+        Readout("first", "lit", "start"),
+        Parameter("pair", [1, 2], channels="state"),
+        Latch("wide", "3", start="pair"),
+        Readout("summed", "total(wide)"),
+    )
+    assert_same(pwrl.Bandit(trials=2), circuit=circuit)
+    assert_same(pwrl.Bandit(trials=1), circuit=replace(circuit, target="numpy"))
+
+
 def test_noise_has_the_distribution_that_it_has_in_simulate(run):
     circuit = CustomCircuit(dt=1).add(
         Population("white", 10, "5 + 2 * xi", channels=400),
@@ -201,6 +230,12 @@ assert network["stn_to_gp"].summed_updaters["from_stn_post"].expression.code in 
         (pwrl.RandomDots(), pwrl.Circuit(), "RandomDots"),
         (pwrl.StopSignal(), pwrl.PhysiologicalCircuit(), "StopSignal"),
         (pwrl.Bandit(trials=10**7), pwrl.Circuit(), "fewer trials"),
+        (pwrl.Bandit(), BARE.add(Population("p", 5), Projection("p", "p", delay=2.6)), "multiple"),
+        (
+            pwrl.Bandit(),
+            BARE.add(Population("p", 5), Projection("p", "p", pattern=np.eye(3))),
+            "shape",
+        ),
         (pwrl.Bandit(), BARE.add(Population("p", 5, "1", transfer="x / total(x + 1)")), "'p'"),
     ],
 )
