@@ -46,7 +46,7 @@ def _spectrum(result: xr.Dataset, axes: GivenAxes) -> list[Axes]:
 
 
 def _along(result: xr.Dataset, axes: GivenAxes, axis: str, has_onset: bool) -> list[Axes]:
-    note = "Eigenmodes round the resting state. A rhythm begins where its growth passes through 0."
+    note = "Eigenmodes round the resting state. The rhythm lasts where its growth is above 0."
     growth, frequency = panels(axes, "ab", 140, 62, note)
     result = result.transpose(axis, ...)
     for ax, name, label in ((growth, "growth", _GROWTH), (frequency, "frequency", _FREQUENCY)):
@@ -57,7 +57,7 @@ def _along(result: xr.Dataset, axes: GivenAxes, axis: str, has_onset: bool) -> l
     entries = {"leading rhythm": rhythm, "other modes": others[0]}
     if has_onset and np.isfinite(onset := result["onset"].item()):
         for ax in (growth, frequency):
-            entries[f"onset at {onset:.3g}"] = ax.axvline(onset, color=VERMILION, linewidth=0.8)
+            entries[f"boundary at {onset:.3g}"] = ax.axvline(onset, color=VERMILION, linewidth=0.8)
     frequency.legend(entries.values(), entries, loc="upper left", bbox_to_anchor=(1, 1))
     return [growth, frequency]
 

@@ -26,7 +26,7 @@ def _read(name):
     return json.loads((RELEASED / name).read_text(encoding="utf-8"))
 
 
-PINNED = {n: _read(f"api-{n}.json") for n in (1, 2, 3, 4)}
+PINNED = {n: _read(f"api-{n}.json") for n in (1, 2, 3, 4, 5)}
 RUNS = _read("runs-1.json") | _read("runs-2.json") | _read("runs-3.json")
 # What has gone or changed since. Each has its upgrade step in the changelog.
 CHANGED = {
@@ -72,7 +72,7 @@ def test_a_released_name_keeps_its_parameters_and_defaults(release, name, pinned
     now = list(inspect.signature(resolve_name(name)).parameters.values()) if pinned else []
     positions = {parameter.name: n for n, parameter in enumerate(now)}
     for position, (parameter, is_positional, default) in enumerate(pinned or ()):
-        if parameter not in changed | SINCE_4.get(name, set()):
+        if parameter not in changed | (SINCE_4.get(name, set()) if release < 5 else set()):
             assert positions[parameter] == position or not is_positional
             assert default is None or repr(now[positions[parameter]].default) == default
     for added in positions.keys() - {parameter for parameter, *_ in pinned or ()}:
@@ -99,7 +99,7 @@ def test_released_commands_keep_their_flags():
 @pytest.mark.parametrize(("release", "name", "variables"), pinned_in("results"))
 def test_a_released_result_opens_whole(release, name, variables):
     result = pwrl.load(RELEASED / f"{name}-{release}.nc")
-    simulations = ("disease", "own-population", "world", "single", "stopping")
+    simulations = ("disease", "own-population", "world", "single", "stopping", "rest")
     kind = "simulation" if name in simulations else name
     assert (result.kind, result.format_version) == (kind, release)
     assert sorted(result.variables) == variables
@@ -112,7 +112,7 @@ def test_a_released_result_opens_whole(release, name, variables):
         # An earlier fit gains what it assumed, and nothing else may change.
         assert result.drop_attrs(deep=False).identical(raw.drop_attrs(deep=False))
         changed = {x for x in raw.attrs if not np.array_equal(raw.attrs[x], result.attrs[x])}
-        assert changed == ({"parameters"} if name == "fit" else set())
+        assert changed == ({"parameters"} if name == "fit" and release < 5 else set())
 
 
 @pytest.mark.parametrize("release", [1, 2, 3])

@@ -101,8 +101,11 @@ class BaseCircuit(Checked):
 
     def _parameters(self, *names: str) -> Iterator[Parameter]:
         """Some fields, as parameters of the same names."""
-        declared = {x.name: x.metadata for x in fields(self)}
-        return (Parameter(x, float(getattr(self, x)), **declared[x]["about"]) for x in names)
+        declared = {x.name: x for x in fields(self)}
+        for name in names:
+            value, told = getattr(self, name), declared[name].metadata["about"]
+            is_usual = value == declared[name].default
+            yield Parameter(name, float(value), **told | ({} if is_usual else {"source": "given"}))
 
     def _assemble(
         self, setting: Setting, interventions: Sequence[Intervention] = (), for_build: bool = False

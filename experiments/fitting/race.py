@@ -25,6 +25,7 @@ _GAPS = np.linspace(-4.5, 3.5, 201)  # of a log time from its median, or from 1 
 _SCORES = np.linspace(-6, 6, 97)
 _SAMPLED = 2.75  # the normal score beyond which a log time goes on in a straight line
 _LEAST_SLOPE = 0.02  # of a log time against its normal score
+_QUICKEST = 0.02  # s of deciding
 _KNEE = 3.0  # the odds up to which the grid is about even
 _SMOOTHING = 30.0  # over a cell's count; chosen by the likelihood of fresh races
 
@@ -79,8 +80,12 @@ class Race(Timed):
 
     def density(self, time: np.ndarray, lead: np.ndarray, trials: Trials, values: Arrays) -> Any:
         place, deciding = self._on(lead, trials, values), self._deciding(time)
-        logs = _at(self._log_density, *place, _step(deciding, _at(self._median, *place)))
-        return np.where(time > self.motor_delay, np.exp(logs) / deciding, 0)
+        median = _at(self._median, *place)
+        # Below the table's times the density falls to 0 in a straight line. Level in the log time,
+        # it would have a spike there, on which a fit would place a subject's quickest trial.
+        known = np.maximum(deciding, np.exp(median + _GAPS[0]).clip(_QUICKEST))
+        logs = _at(self._log_density, *place, _step(known, median))
+        return np.where(time > self.motor_delay, np.exp(logs) * deciding / known**2, 0)
 
     def undecided(self, time: np.ndarray, lead: np.ndarray, trials: Trials, values: Arrays) -> Any:
         return _at(self._undecided, *self._on(lead, trials, values), _step(self._deciding(time)))

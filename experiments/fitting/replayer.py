@@ -51,7 +51,8 @@ def _run(
         error.place = task.trials.place(task.rows[error.subject, error.trial])
         raise
     if notice := results[0].attrs.get("out_of_range"):
-        _log.warning(f"{notice} See in_range.")
+        who = f"subject {names[0]!r}" if len(names := task.trials.subjects) == 1 else "the table"
+        _log.warning(f"In the circuit's runs of {who}, {notice} See in_range.")
     return [task.in_its_unit(x) for x in results]
 
 
@@ -81,7 +82,14 @@ def time_courses(
             require_memory(2 * len(trials.block_labels) * blocks[-1].nbytes, MEMORY_REMEDY)
     model = {"circuit": own.circuit, "interventions": own.interventions, "record": record}
     parameters = to_table(model | {"learner": {"rule": own.settings.rule}})
-    return stamp(races.side_by_side(blocks, names), "simulation", parameters, seed=experiment.seed)
+    result = races.side_by_side(blocks, names)
+    if len(trials.subjects) > 1 and (setups or experiment.task.values):
+        del result.attrs["description"]  # which has the first subject's numbers
+    if len(setups) > 1:
+        own_tables = (to_table(vars(x)) for x in setups)
+        parameters["subjects"] = dict(zip(map(str, trials.subjects), own_tables, strict=True))
+        del parameters["interventions"]
+    return stamp(result, "simulation", parameters, seed=experiment.seed)
 
 
 def _columns(experiment: TableExperiment, result: xr.Dataset) -> Arrays:

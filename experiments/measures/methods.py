@@ -63,6 +63,8 @@ def equations(
     else:
         description = description_of(circuit)
         settings = json.loads(as_simulation(circuit).attrs.get("parameters", "{}"))
+        if circuit.attrs["kind"] == "sweep":  # which stores only the settings that were given
+            settings = to_table(to_experiment(settings))
         if circuit.attrs["format_version"] < FORMAT_VERSION:
             raise InputError(_EARLIER.format(_release_of(circuit), "integrated them otherwise"))
     return FORMATS[format]("Model description", [*sections(description), _experiment(settings)])
@@ -74,8 +76,11 @@ def description_of(result: xr.Dataset) -> Description:
         return from_json(result.attrs["description"])
     # A sweep stores its first point's alone, and format 1 none.
     parameters = json.loads(as_simulation(result).attrs.get("parameters", "{}"))
-    if "task" not in parameters or parameters.get("engine") == "algorithm":
-        raise InputError("No circuit made this result. Give one of `simulate` or `compare`.")
+    if "task" not in parameters or "sweep" in parameters or parameters.get("engine") == "algorithm":
+        raise InputError(
+            "No circuit made this result alone. Give one of `simulate` or `compare`, a replay of "
+            "one subject, or the circuit itself."
+        )
     if _release_of(result) != version("pwrl"):
         raise InputError(_EARLIER.format(_release_of(result), "did not store them"))
     return to_experiment(parameters).preparation.description

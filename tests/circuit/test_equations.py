@@ -68,3 +68,17 @@ def test_the_command_reads_a_saved_result(command, root, tmp_path):
     assert r"\mathrm{stn}" in (tmp_path / "m.tex").read_text()
     status, _, stderr = command("equations", root / "tests" / "released" / "fit-2.nc")
     assert (status, "No circuit made" in stderr) == (2, True)
+
+
+def test_a_point_of_a_sweep_has_the_equations_of_its_simulation():
+    sweep = pwrl.sweep(pwrl.Bandit(trials=2), over={"task.rho": [0.6, 0.8]}, workers=1)
+    alone = pwrl.simulate(pwrl.Bandit(trials=2, rho=0.6))
+    assert pwrl.equations(sweep.sel(task_rho=0.6, seed=0)) == pwrl.equations(alone)
+
+
+def test_a_value_that_was_given_is_credited_to_no_source():
+    usual, own = (pwrl.PhysiologicalCircuit(dopamine_tonic=x) for x in (6, 9))
+    sources = [
+        pwrl.describe(pwrl.Bandit(), circuit=x)["dopamine_tonic"].source for x in (usual, own)
+    ]
+    assert sources == ["Dabney et al. 2020 (mouse)", "given"]

@@ -9,6 +9,7 @@ from scipy.special import expit, logsumexp
 
 import pwrl
 from pwrl import Recording, Scale
+from pwrl.circuit import Readout
 
 CIRCUIT = pwrl.PhysiologicalCircuit()
 NUCLEI = (
@@ -251,3 +252,10 @@ def test_disease_needs_this_circuit():
 def test_the_ideal_circuit_names_its_gpi():
     with pytest.raises(pwrl.InputError, match="Did you mean 'output'"):
         pwrl.simulate(pwrl.Bandit(), interventions=[pwrl.Scale("GPi", 0.5)])
+
+
+@pytest.mark.parametrize(("means", "is_frozen"), [([4], True), ([6, 2], False)])
+def test_no_gain_is_tuned_without_a_probe(means, is_frozen):
+    circuit = pwrl.PhysiologicalCircuit(freeze_homeostasis=is_frozen, warm_up=20 * is_frozen)
+    circuit = circuit.add(Readout("gain", "stn_slope"))
+    assert not pwrl.simulate(pwrl.Bandit(means=means, trials=3), circuit=circuit).gain.any()

@@ -46,7 +46,7 @@ def test_the_onset_is_the_critical_gain_for_each_delay_at_any_step():
     np.testing.assert_allclose(coarse.rhythm_growth, fine.rhythm_growth, atol=1e-4)
     assert len(draw(fine).axes[0].collections) == 2  # the map and its boundary
     line = draw(fine.sel(circuit_cell_to_cell_delay=6)).axes[1].get_legend().get_texts()[-1]
-    assert line.get_text() == f"onset at {fine.onset[1]:.3g}"
+    assert line.get_text() == f"boundary at {fine.onset[1]:.3g}"
 
 
 def test_a_network_without_delays_has_the_eigenvalues_of_its_matrix(random):

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 
 import pwrl
+from pwrl.experiments.fitting.race import Race
 from pwrl.figures import draw
 
 CIRCUIT = pwrl.PhysiologicalCircuit()
@@ -144,3 +146,24 @@ def test_rates_on_a_clock_keep_their_event_at_the_time_that_was_given():
     assert (np.diff(crowded.index) > 0).all()
     with pytest.raises(pwrl.InputError, match="must rise"):
         pwrl.on_clock(run, "cortex", [3, 2, 1], on="reward")
+
+
+def test_the_density_has_no_spike_at_the_shortest_times():
+    """Log times with an sd of 2 have a tail far beyond the table, and a median density of 0.1."""
+    shapes = np.broadcast_to([0.0, 2, 0, 0, 0], (1, 10, 7, 3, 2, 5))
+    race = Race(np.broadcast_to([500, 500, 0], (1, 10, 7, 3, 3)), shapes, 0.1)
+    times = np.array([1e-6, 1e-3, 0.05, 1])
+    density = race.density(0.1 + times, 0 * times, None, {"motor_threshold": 0.8})
+    np.testing.assert_allclose(density[2:], scipy.stats.lognorm(2).pdf(times[2:]) / 2, 0.02)
+    assert density[0] < 1e-3 * density[2] < density[1] < density[2]
+
+
+def test_a_replay_of_several_fitted_subjects_shows_no_one_circuit_for_all(table, fits):
+    rows = table.query("subject in ['hasty0', 'careful0']").groupby("subject").head(3)
+    options = {"fits": fits, "record": pwrl.Recording([0], "motor")}
+    with pytest.raises(pwrl.InputError, match="replay of one subject"):
+        pwrl.equations(pwrl.replay(rows, "pwrl@circuit", **options).isel(subject=[1]))
+    one = pwrl.replay(rows.tail(3), "pwrl@circuit", **options)
+    parts = {x["name"]: x for x in json.loads(one.description)["parts"]}
+    fitted = fits.motor_threshold.sel(subject="careful0", learner="pwrl@circuit")
+    assert parts["motor_threshold"]["value"] == pytest.approx(fitted.item(), abs=0.02)

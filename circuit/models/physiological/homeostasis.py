@@ -36,9 +36,11 @@ def schedule(is_frozen: bool) -> Iterator[Part]:
 
 
 def probe(prefix: str, axis: str) -> Part:
-    favour = f"warming_up * (1 - 2 * (floor(rests + {axis}_index + 1 / 2) % 2))"
+    """Where it favours no channel it must be exactly 0, as its sign decides what a slope learns."""
+    favour = f"(1 - 2 * (floor(rests + {axis}_index + 1 / 2) % 2))"
     shares = f"{favour} - log(total(exp({favour})) / n_{axis}s)"
-    return Latch(f"{prefix}probe", shares, note="in nats above uniform")
+    probing = f"where(warming_up and n_{axis}s > 1, {shares}, 0)"
+    return Latch(f"{prefix}probe", probing, note="in nats above uniform")
 
 
 def tuning(prefix: str, axis: str, nucleus: Nucleus) -> Iterator[Part]:
