@@ -181,8 +181,9 @@ def sweep(
 def _outcome(result: xr.Dataset) -> xr.DataArray:
     """What learning changes. With one action, that is not the reward."""
     if "reward" not in result:
-        rate = result[f"{recorded(result)[0]}_rate"]
-        return rate.mean(["recorded_trial", "time"])
+        means = (result[f"{x}_rate"].mean(["recorded_trial", "time"]) for x in recorded(result))
+        swept = list(open_axes(result))
+        return max(means, key=lambda x: float((x.max(swept) - x.min(swept)).mean()))
     is_whole = "true_mean" in result and {"trial", "state"} <= {*result.dims}
     if not is_whole or result.sizes.get("action") != 1:
         return find_variable(result, "episode_return" if "episode" in result.dims else "reward")
