@@ -31,12 +31,10 @@ task = pwrl.FreeRun(6000, inputs={"cortex": 27, "striatum": 2})
 over = {"circuit.disease": [0, 0.25, 0.35, 1]}
 result = pwrl.sweep(task, circuit=circuit, over=over, workers=1)
 modes = pwrl.stability(circuit, task, over=over, workers=1)
-
 late = result.sel(time=slice(5000, None))
 swing = (late.stn_rate.max("time") - late.stn_rate.min("time")).squeeze()
 healthy, ill = late.sel(circuit_disease=0), late.sel(circuit_disease=1)
 peak = pwrl.analyse(ill, "spectrum", populations="stn").power.idxmax("frequency").item()
 print(f"Health: STN {healthy.stn_rate.mean():.2f} Hz, GP {healthy.gp_rate.mean():.2f} Hz.")
-print(f"Disease: a rhythm at {peak:.0f} Hz.")
-print(f"The resting state becomes unstable at a disease of {modes.onset:.2f}.")
+print(f"Disease: a rhythm at {peak:.0f} Hz, which begins at {modes.onset:.2f} of the way.")
 assert swing[1] < 0.1 < 5 < swing[2]  # it starts three tenths of the way

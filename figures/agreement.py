@@ -180,7 +180,7 @@ def activity(result: xr.Dataset, axes: GivenAxes = None, populations: Names = No
     remark = ", which is OUT OF RANGE" if trial.get("in_range", 1) == 0 else ""
     note = (
         f"Trial {number} of the first subject{remark}. Each "
-        f"colour is a channel (blue first); pooled units are black. {describe_phases(result)}"
+        f"colour is a channel (blue first); pooled units are black. {describe_phases(trial)}"
     )
     all_axes = grid_of_panels(axes, len(names), note, "time (ms)")
     for place, (ax, name) in enumerate(zip(all_axes, names, strict=True)):

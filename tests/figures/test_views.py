@@ -27,3 +27,12 @@ def test_the_files_that_saving_writes(result, tmp_path, monkeypatch, arguments, 
     monkeypatch.chdir(tmp_path)
     save(draw(result), *arguments)
     assert sorted(path.name for path in tmp_path.iterdir()) == written
+
+
+def test_the_caption_of_a_trial_gives_that_trials_own_phases():
+    result = pwrl.simulate(pwrl.Bandit(trials=9, delay=(100, 900)), record=pwrl.Recording([2]))
+    outcome = result.onset.sel(phase="reward")[0]
+    assert outcome[2] != outcome.median()
+    assert f"reward {outcome[2].item():g}–" in " ".join(
+        draw(result, "activity").get_supxlabel().split()
+    )
