@@ -113,7 +113,7 @@ def _settle(linear: Linearisation, is_cell: np.ndarray, names: list[str]) -> Non
         step = np.clip(step * (10 if error < before else 0.2), 1e-3, 1e9)
         change, inner = np.zeros(len(moves)), np.ix_(moves, moves)
         change[moves] = np.linalg.lstsq(
-            np.eye(moves.sum()) / step - jacobian[inner], slopes[moves]
+            np.eye(moves.sum()) / step - jacobian[inner], slopes[moves], None
         )[0]
         linear.move(change)
         before = error

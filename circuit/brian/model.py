@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from pwrl.circuit.brian.in_numpy import InNumpy
 from pwrl.circuit.brian.quantities import Quantities
 from pwrl.circuit.brian.spelling import HZ, MS, PLAIN, Speller, Term, Unit, jumps, named
-from pwrl.circuit.brian.text import tidied
-from pwrl.circuit.description.expressions import POOLINGS, tree_of, variables, words
+from pwrl.circuit.description.expressions import POOLINGS, tidied, tree_of, variables, words
 from pwrl.circuit.description.internal import WhiteNoise
 from pwrl.circuit.description.noise import with_noise_unrectified
 from pwrl.circuit.description.parts import Population, Projection, Trace

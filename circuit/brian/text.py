@@ -1,9 +1,10 @@
 """Lines of Python for a script, within its width."""
 
-import re
 import textwrap
 from collections.abc import Iterable
 from typing import Any
+
+from pwrl.circuit.description.expressions import tidied
 
 WIDTH = 100
 
@@ -28,7 +29,7 @@ def wrapped(line: str, depth: int = 0) -> list[str]:
 
 def assignment(name: str, value: str, depth: int = 0, note: str = "") -> list[str]:
     """`note` is a comment, which goes above the line if there is no room beside it."""
-    indent = "    " * depth
+    indent, value = "    " * depth, tidied(value)
     if len(line := f"{indent}{name} = {value}") + len(note) <= WIDTH:
         return [line + note]
     above = textwrap.wrap(
@@ -47,9 +48,3 @@ def number(value: Any) -> str:
 
 def shape_of(axes: Iterable[str]) -> str:
     return f"shape({', '.join(map(repr, axes))})"
-
-
-def tidied(expression: str) -> str:
-    """Without the signs and zeros that putting expressions together leaves."""
-    expression = re.sub(r"((?<=\()|(?<=[=+,-] ))-1 \* ", "-", expression).replace("(0 + ", "(")
-    return expression.replace(" + -", " - ").replace(" - -", " + ")

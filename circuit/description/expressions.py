@@ -151,6 +151,14 @@ def substitute(expression: str, replacements: Mapping[str, str]) -> str:
     return _WORD.sub(lambda word: replacements.get(word[0], word[0]), expression)
 
 
+def tidied(expression: str) -> str:
+    """Without the signs and zeros that putting expressions together leaves."""
+    if "%" in expression:  # the remainder of a negative number is not the negative of a remainder
+        return expression
+    expression = re.sub(r"((?<=\()|(?<=[=+,-] ))-1 \* ", "-", expression).replace("(0 + ", "(")
+    return expression.replace(" + -", " - ").replace(" - -", " + ")
+
+
 def join(axes: Iterable[str]) -> Scope:
     """Axes in the order of storage. Subjects come last, to lie side by side in vector units."""
     return tuple(sorted(set(axes), key=lambda axis: (axis == "subject", axis == "state", axis)))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pwrl.circuit.description.expressions import parse
+from pwrl.circuit.description.expressions import parse, tidied
 
 _DIGITS = 12  # all but those that rounding has made up
 _MOST_LISTED = 16
@@ -70,7 +70,7 @@ def markdown(title: str, sections: list[Section]) -> str:
                 if content.name
                 else ""
             )
-            return f"`{left}{_rounded(content.expression)}`"
+            return f"`{left}{_rounded(tidied(content.expression))}`"
         if not isinstance(content, str):
             return "<br>".join(map(cell, content))
         return re.sub(r"[\\`*_\[\]<>|$&~#!{}]", r"\\\g<0>", " ".join(content.split()))
