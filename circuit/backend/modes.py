@@ -13,7 +13,7 @@ from numpy.polynomial.chebyshev import chebder, chebvander
 from pwrl.circuit.description.graphs import cycles
 from pwrl.errors import InputError
 
-_SPARE_POINTS = 12  # beyond one for each radian that the quickest growing mode can turn
+_SPARE_POINTS = 16  # beyond one for each radian that the quickest growing mode can turn
 _LARGEST = 3000  # variables of the ordinary system
 
 Jacobians = Mapping[float, np.ndarray]  # by delay in ms, with 0 among them
@@ -76,7 +76,10 @@ def _rates(jacobians: Jacobians) -> Iterator[complex]:
                 then = chebvander(1 - 2 * delay / longest[variable], count) @ to_series
                 generator[:n, columns] += matrix[:, [variable]] * then
     # Quicker eigenvalues belong to the points, and not to the system.
-    resolved = min(((x - 4) / y for x, y in zip(counts, longest, strict=True) if y), default=np.inf)
+    resolved = min(
+        ((x - _SPARE_POINTS / 2) / y for x, y in zip(counts, longest, strict=True) if y),
+        default=np.inf,
+    )
     for rate in np.linalg.eigvals(generator).astype(complex):
         is_real = abs(rate.imag) <= 1e-5 * abs(rate)
         if (is_real or rate.imag > 0) and abs(rate) <= resolved:

@@ -51,8 +51,14 @@ def test_the_onset_is_the_critical_gain_for_each_delay_at_any_step():
 
 def test_a_network_without_delays_has_the_eigenvalues_of_its_matrix(random):
     weights, taus = random.normal(0, 0.2, (4, 4)), (5, 20)
+    rest = random.uniform(50, 100, 4)  # above 0, so that nothing is rectified
+    drives = (rest - weights @ rest).reshape(2, 2)
     circuit = CustomCircuit().add(
-        *(Population(x, tau, "100 + input", channels=2) for x, tau in zip("ab", taus, strict=True)),
+        *(Parameter(f"to_{x}", own, channels=2) for x, own in zip("ab", drives, strict=True)),
+        *(
+            Population(x, tau, f"to_{x} + input", channels=2)
+            for x, tau in zip("ab", taus, strict=True)
+        ),
         *(
             Projection("ab"[j], "ab"[i], pattern=weights[2 * i : 2 * i + 2, 2 * j : 2 * j + 2])
             for i, j in np.ndindex(2, 2)
@@ -62,7 +68,6 @@ def test_a_network_without_delays_has_the_eigenvalues_of_its_matrix(random):
     exact = np.linalg.eigvals((weights - np.eye(4)) / np.repeat(taus, 2)[:, None])
     exact = sorted(exact[exact.imag >= 0], key=lambda x: -x.real)
     np.testing.assert_allclose(rates_of(result), exact, atol=1e-7)
-    rest = np.linalg.solve(np.eye(4) - weights, np.full(4, 100))
     np.testing.assert_allclose([*result.a_rate, *result.b_rate], rest)
 
 
