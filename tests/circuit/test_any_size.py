@@ -36,7 +36,8 @@ def test_it_agrees_with_pwrl_and_its_beliefs_sum_to_one(n_states, gap, changes, 
     result = spaced(n_states, gap, **changes)
     errors = result.step_error, result.mean_posterior_error, result.rms_q_error
     np.testing.assert_array_less(errors, bounds)
-    assert belief_sums(result) == pytest.approx([1, 1], abs=0.05)
+    whole = 1 - n_states * np.exp(-8)  # each belief unit leaves out the least belief
+    assert belief_sums(result) == pytest.approx([whole, whole], abs=0.05)
     assert result.passed, result.verdict
 
     own = result.sel(engine="circuit").squeeze("action")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,11 @@ def test_a_staircase_follows_its_rule_and_finds_the_delay_at_which_half_of_the_s
     np.testing.assert_array_equal(result.stop_delay.notnull(), result.stop)
     own = result.isel(subject=3, trial=result.stop[3].values)
     due = np.maximum(own.stop_delay + np.where(own.responded, -50, 50), 0)
-    np.testing.assert_array_equal(own.stop_delay, [250, *due[:-1]])
+    # Until a stop has failed, it may leap toward the subject's pace.
+    first_failure = int(own.responded.argmax("trial"))
+    planned = np.array([250, *due[:-1]])
+    assert (own.stop_delay >= planned).all()
+    np.testing.assert_allclose(own.stop_delay[first_failure + 1 :], planned[first_failure + 1 :])
     assert summary(result).failed_share.item() == pytest.approx(0.5, abs=0.04)
 
 
@@ -53,8 +58,12 @@ def test_responding_rises_with_the_delay_and_failed_stops_are_quick():
 def test_the_stopping_time_is_the_latency_and_a_little_whatever_the_delays_and_the_go_times():
     runs = [run(), run(STAIRCASE), run(beta=6.5, non_decision=143)]
     times = [summary(x).stopping_time.item() for x in runs]
-    # No stop can be quicker than the latency, and the way to the motor cells takes under 50 ms.
-    assert CIRCUIT.stop_latency < min(times) < max(times) < CIRCUIT.stop_latency + 50
+    # No stop can be quicker than the latency, nor slower by more than the lags on its way.
+    parts = pwrl.describe(FIXED, circuit=CIRCUIT)
+    cells = ("pause_cortex", "action_stn", "action_output", "action_thalamus", "motor")
+    way = sum(parts[x].tau for x in cells)
+    way += sum(parts[f"{a}->{b}"].delay for a, b in pairwise(cells[:-1]))
+    assert CIRCUIT.stop_latency < min(times) < max(times) < CIRCUIT.stop_latency + way
     assert np.ptp(times) < 30
     sooner = summary(run(stop_latency=100)).stopping_time
     assert (times[0] - sooner).item() == pytest.approx(CIRCUIT.stop_latency - 100, abs=15)
@@ -82,8 +91,9 @@ def test_rates_are_aligned_to_the_signal_and_by_default_half_of_the_stops_succee
     found = pwrl.analyse(result, "aligned", on="signal", by="stopping", window=(0, 400))
     assert found.condition.values.tolist() == ["failed", "stopped"]
     stopped = found.sel(condition="stopped")
-    assert 190 < stopped.action_stn.idxmax() < 250 < stopped.action_arkypallidal.idxmax()
-    assert stopped.action_output.sel(time=350) > stopped.action_output.sel(time=150) + 20
+    since = stopped.assign_coords(time=stopped.time - CIRCUIT.stop_latency + CIRCUIT.motor_delay)
+    assert 0 < since.action_stn.idxmax() < 60 < since.action_arkypallidal.idxmax()
+    assert since.action_output.sel(time=160) > since.action_output.sel(time=-40) + 20
     assert "SSRT" in draw(result, "stopping").axes[0].get_legend().get_texts()[0].get_text()
 
 

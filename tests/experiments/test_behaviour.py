@@ -271,7 +271,8 @@ def test_a_calibration_finds_the_threshold_whatever_is_missed(deadline, lapses):
 def test_a_calibration_finds_no_lapses_in_a_group_that_missed_nothing():
     table = table_of(replace(TIMED, n_trials=30), n=4).eval("group = subject // 2")
     table.loc[[3, 9, 40], ["action", "rt", "reward"]] = np.nan
-    columns, free = pwrl.Columns(rt="rt", group="group"), {"non_decision": (100, 400)}
+    # With so late a deadline, the circuit's slowness explains hardly any miss.
+    columns, free = pwrl.Columns(rt="rt", group="group", deadline=6), {"non_decision": (100, 400)}
     found = pwrl.calibrate(CIRCUIT, table, free, columns=columns).lapse_share
     assert 0 < found[0] <= 3 / 60
     assert found[1] == 0

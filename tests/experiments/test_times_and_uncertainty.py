@@ -93,7 +93,11 @@ def test_all_four_parameters_are_recovered_in_spite_of_stray_times(timed):
         assert np.median(own[name] / values) == pytest.approx(1, abs=0.08)
         covered.append((own[f"{name}_low"] <= values) & (values <= own[f"{name}_high"]))
     assert 0.88 <= np.mean(covered) <= 0.99
-    assert abs(fits.observed_times - fits.predicted_times).max() < 0.15 * fits.observed_times.max()
+    # Both histograms are samples, so they are compared by a two-sample chi-squared test.
+    scale = fits.n_times.sum() * (fits.rt[1] - fits.rt[0])
+    observed, predicted = (scale * x.squeeze() for x in (fits.observed_times, fits.predicted_times))
+    terms = ((observed - predicted) ** 2 / (observed + predicted)).where(observed + predicted > 10)
+    assert terms.sum() < stats.chi2.ppf(0.999, terms.count())
     assert "reaction time (s)" in [ax.get_xlabel() for ax in draw(fits, "predictive").axes]
 
 

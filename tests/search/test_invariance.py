@@ -151,9 +151,9 @@ def test_means_and_band_powers_do_not_depend_on_the_recordings_interval(random):
     options = {"circuit": pwrl.PhysiologicalCircuit(warm_up=40), "interventions": changes}
     found = []
     for interval in (1, 2, 5, 10):
-        record = pwrl.Recording([1, 2], ["stn", "gp"], interval)
-        result = pwrl.simulate(pwrl.Bandit(trials=3), record=record, **options)
-        inner = result.sel(time=slice(100, 1399))
+        record = pwrl.Recording([0], ["stn", "gp"], interval)
+        result = pwrl.simulate(pwrl.FreeRun(6000, actions=1), record=record, **options)
+        inner = result.sel(time=slice(1000, 5899))
         spectrum = pwrl.analyse(inner, "spectrum", band=band)
         found.append([result.stn_rate.mean(), *spectrum.band_power.values])
         assert result.stn_rate.min() >= 0

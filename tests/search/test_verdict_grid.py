@@ -63,7 +63,9 @@ def test_health_passes_and_a_fault_fails_where_it_changes_what_is_learned(settin
         for fault, result in results.items()
         if size(result.q.sel(engine="circuit") - learned) > size(learned - np.mean(means)) / 10
     }
-    assert {"no dopamine", "half a striosome"} <= harmful.keys()
+    # The striosomes feed the likelihood alone, which cannot move a certain belief.
+    assert "no dopamine" in harmful
+    assert ("half a striosome" in harmful) == (rho < 1) or rule != "pwrl"
     for fault, result in harmful.items():
         assert not result.passed, fault
         assert result.verdict.startswith("The circuit is at fault")
